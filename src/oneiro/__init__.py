@@ -1,0 +1,61 @@
+"""Reinforcement learning on JAX: train an agent, prove that it works, resume it exactly.
+
+The public names load on first use, so importing this package does not import JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from oneiro.agents.agent import Agent
+    from oneiro.core.errors import Interrupted, OneiroError, OneiroWarning, TrainingError
+    from oneiro.core.registry import register_algorithm, register_suite
+    from oneiro.envs.make import make_env
+    from oneiro.runs.evaluation import Report
+    from oneiro.runs.evidence import evaluate
+    from oneiro.runs.progress import Progress
+    from oneiro.runs.run import Run, load
+    from oneiro.runs.training import resume, train
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Agent",
+    "Interrupted",
+    "OneiroError",
+    "OneiroWarning",
+    "Progress",
+    "Report",
+    "Run",
+    "TrainingError",
+    "evaluate",
+    "load",
+    "make_env",
+    "register_algorithm",
+    "register_suite",
+    "resume",
+    "train",
+]
+
+_MODULES = {
+    "agents.agent": ("Agent",),
+    "core.errors": ("Interrupted", "OneiroError", "OneiroWarning", "TrainingError"),
+    "core.registry": ("register_algorithm", "register_suite"),
+    "envs.make": ("make_env",),
+    "runs.evaluation": ("Report",),
+    "runs.evidence": ("evaluate",),
+    "runs.progress": ("Progress",),
+    "runs.run": ("Run", "load"),
+    "runs.training": ("resume", "train"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"oneiro.{module}"), name)
+    raise AttributeError(f"module 'oneiro' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

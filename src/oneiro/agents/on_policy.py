@@ -1,0 +1,184 @@
+"""What PPO and A2C share: their common settings, the rollout as samples, and one gradient step."""
+
+import abc
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from oneiro.agents.actor_critic import ActorCritic, Networks
+from oneiro.core.interfaces import Metrics, Setup, Source, Stage
+from oneiro.core.settings import Count, Fraction, Positive
+from oneiro.core.step import Action, Step
+from oneiro.nn.dense import Activation
+from oneiro.nn.optimiser import Optimiser, OptimiserState
+from oneiro.numerics.moments import weighted_moments
+from oneiro.numerics.returns import lambda_returns
+from oneiro.numerics.schedules import Scheduled, value_at
+
+# Shorter rollouts are grouped, so that the trainer's work between advances stays negligible.
+_ROWS_PER_ADVANCE = 512
+
+
+class Learner(NamedTuple):
+    model: ActorCritic
+    optimiser: OptimiserState
+    key: Array
+
+
+class Samples(NamedTuple):
+    """A rollout with time and lanes on one axis. Values, targets and advantages are standardised alike."""
+
+    obs: dict[str, Array]
+    mask: Array | None
+    action: Action
+    log_prob: Float[Array, " batch"]
+    value: Float[Array, " batch"]
+    target: Float[Array, " batch"]
+    advantage: Float[Array, " batch"]
+    weight: Float[Array, " batch"]
+    """0 for a row that starts no transition."""
+
+    def mean(self, values: Float[Array, " batch"]) -> Float[Array, ""]:
+        """Average over transitions. It relies on `descend` having scaled the weights to a mean of 1."""
+        return (self.weight * values).mean()
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnPolicy(abc.ABC):
+    """An algorithm that collects a rollout, learns from it and throws it away."""
+
+    lanes: Count = 8
+    """Environments stepped side by side. A vector environment brings its own number."""
+    discount: Fraction = 0.99
+    """How much a reward one step later is worth."""
+    critic_learning_rate: Scheduled | None = None
+    """The critic's own learning rate; by default `learning_rate`."""
+    entropy_weight: Scheduled = 0.0
+    """The weight of the policy's entropy, a bonus that keeps it exploring."""
+    value_weight: Scheduled = 0.5
+    """The weight of the critic's squared error."""
+    max_grad_norm: Positive = 0.5
+    """The global norm that gradients are clipped to."""
+    hidden: tuple[Count, ...] | None = None
+    """Layer widths of the actor and of the critic; by default [64, 64], or none on images alone."""
+    activation: Activation = "tanh"
+    """The activation after each of those layers."""
+    initial_std: Positive = 0.6
+    """The first standard deviation of continuous actions, whose bounds count as -1 and 1."""
+    normalise_observations: bool = True
+    """Standardise continuous observations by their running mean and variance, and clip them to ±10."""
+    normalise_values: bool = True
+    """Train the critic on targets standardised by their running mean and variance."""
+
+    @abc.abstractmethod
+    def optimiser(self, setup: Setup) -> Optimiser: ...
+
+    @abc.abstractmethod
+    def advance(self, state: Learner, source: Source) -> tuple[Learner, Metrics]: ...
+
+    def init(self, setup: Setup, key: Array) -> Learner:
+        key, model_key = jax.random.split(key)
+        model = ActorCritic.create(
+            setup,
+            hidden=self.hidden,
+            activation=self.activation,
+            initial_std=self.initial_std,
+            normalise_observations=self.normalise_observations,
+            key=model_key,
+        )
+        return Learner(model, self.optimiser(setup).init(model.networks), key)
+
+    def stages(self) -> Sequence[Stage]:
+        return [Stage("train", self.advance)]
+
+    def policy(self, state: Learner, *, greedy: bool) -> ActorCritic:
+        return state.model.replace(greedy=greedy)
+
+    def samples(self, model: ActorCritic, rollout: Step, trace_decay: float) -> tuple[ActorCritic, Samples]:
+        """Return the model with its value moments updated, and every row but the final one as a sample.
+
+        `model` must be the one that acted: its probabilities are found here in one batch, which is
+        cheaper than keeping them step by step.
+        """
+        rows = jax.tree.map(_merge_axes, rollout)
+        lanes = rollout.reward.shape[1]
+        mask = rows.extras.get("action_mask")
+        actions, standardised = model.predict(rows.obs, mask)
+        action = jax.tree.map(lambda x: jnp.roll(x, -lanes, 0), rows.prev_action)
+        value = model.value_moments.restore(standardised)
+        target = lambda_returns(
+            rollout.reward,
+            value.reshape(-1, lanes),
+            rollout.last,
+            rollout.terminal,
+            discount=self.discount,
+            trace_decay=trace_decay,
+        ).ravel()
+        obs, mask, action, log_prob, value, last = jax.tree.map(
+            lambda x: x[:-lanes], (rows.obs, mask, action, actions.log_prob(action), value, rows.last)
+        )
+        weight = 1.0 - last
+        target = jnp.where(last, value, target)
+        moments = model.value_moments.update(target, weight) if self.normalise_values else model.value_moments
+        value, target = moments.normalise(value), moments.normalise(target)
+        samples = Samples(obs, mask, action, log_prob, value, target, target - value, weight)
+        return model.replace(value_moments=moments), samples
+
+    def descend(
+        self,
+        loss: Callable[[ActorCritic, Samples], tuple[Array, Metrics]],
+        state: Learner,
+        batch: Samples,
+        learning_rate: Scheduled,
+        setup: Setup,
+        progress: Array,
+    ) -> tuple[Learner, Metrics]:
+        """Take one gradient step on `batch`."""
+        rate = value_at(learning_rate, progress)
+        own_rate = self.critic_learning_rate
+        critic_rate = rate if own_rate is None else value_at(own_rate, progress)
+        networks, optimiser, metrics = self.optimiser(setup).step(
+            lambda networks, piece: loss(state.model.replace(networks=networks), piece),
+            state.model.networks,
+            state.optimiser,
+            batch._replace(weight=batch.weight / jnp.maximum(batch.weight.mean(), 1e-8)),
+            Networks._make([rate, rate, critic_rate]),
+        )
+        state = Learner(state.model.replace(networks=networks), optimiser, state.key)
+        return state, metrics | {"learning_rate": rate}
+
+    def total_loss(self, policy: Array, value: Array, entropy: Array, progress: Array) -> tuple[Array, Metrics]:
+        value_weight = value_at(self.value_weight, progress)
+        total = policy + value_weight * value - value_at(self.entropy_weight, progress) * entropy
+        return total, {"loss/policy": policy, "loss/value": value, "entropy": entropy}
+
+
+def collect_and_update(
+    update: Callable[[Learner, Step, Setup, Array], tuple[Learner, Metrics]],
+    state: Learner,
+    source: Source,
+    rollout_length: int,
+) -> tuple[Learner, Metrics]:
+    def once(state: Learner, source: Source) -> tuple[Learner, Metrics]:
+        _, rollout = source.collect(state.model, None, rollout_length)
+        return update(state, rollout, source.setup, source.progress)
+
+    return source.repeat(once, state, -(-_ROWS_PER_ADVANCE // (source.setup.lanes * rollout_length)))
+
+
+def finish_update(state: Learner, samples: Samples, metrics: Metrics) -> tuple[Learner, Metrics]:
+    """Add the samples to the observation moments, which had to stay as the policy saw them until now."""
+    moments = {key: old.update(samples.obs[key], samples.weight) for key, old in state.model.obs_moments.items()}
+    error = weighted_moments(samples.target - samples.value, samples.weight)[1]
+    spread = weighted_moments(samples.target, samples.weight)[1]
+    explained = jnp.where(spread > 1e-12, 1 - error / spread, 0)
+    state = state._replace(model=state.model.replace(obs_moments=moments))
+    return state, jax.tree.map(jnp.mean, metrics) | {"explained_variance": explained}
+
+
+def _merge_axes(x: Array) -> Array:
+    return x.reshape(-1, *x.shape[2:])

@@ -1,0 +1,54 @@
+"""Synchronous advantage actor-critic."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import optax
+from jaxtyping import Array
+
+from oneiro.agents.actor_critic import ActorCritic
+from oneiro.agents.on_policy import Learner, OnPolicy, Samples, collect_and_update, finish_update
+from oneiro.core.interfaces import Metrics, Setup, Source
+from oneiro.core.settings import Count, Fraction
+from oneiro.core.step import Step
+from oneiro.nn.optimiser import Optimiser, clipped
+from oneiro.numerics.moments import standardise
+from oneiro.numerics.schedules import Scheduled
+
+
+@dataclass(frozen=True, kw_only=True)
+class A2C(OnPolicy):
+    """Synchronous advantage actor-critic (Mnih et al., 2016)."""
+
+    learning_rate: Scheduled = 7e-4
+    """RMSprop's step size."""
+    rollout_length: Count = 5
+    """Rows collected from each lane for one gradient step."""
+    trace_decay: Fraction = 1.0
+    """The λ of generalised advantage estimation; 1 gives the paper's n-step returns."""
+    normalise_advantages: bool = False
+    """Standardise the advantages within each rollout."""
+
+    def optimiser(self, setup: Setup) -> Optimiser:
+        rmsprop = optax.scale_by_rms(decay=0.99, eps=1e-5, eps_in_sqrt=False)
+        return Optimiser(setup, clipped(rmsprop, self.max_grad_norm))
+
+    def advance(self, state: Learner, source: Source) -> tuple[Learner, Metrics]:
+        return collect_and_update(self.update, state, source, self.rollout_length)
+
+    @partial(jax.jit, static_argnames=("self", "setup"))
+    def update(self, state: Learner, rollout: Step, setup: Setup, progress: Array) -> tuple[Learner, Metrics]:
+        model, samples = self.samples(state.model, rollout, self.trace_decay)
+        if self.normalise_advantages:
+            samples = samples._replace(advantage=standardise(samples.advantage, samples.weight))
+        loss = partial(self.loss, progress=progress)
+        state = state._replace(model=model)
+        state, metrics = self.descend(loss, state, samples, self.learning_rate, setup, progress)
+        return finish_update(state, samples, metrics)
+
+    def loss(self, model: ActorCritic, batch: Samples, progress: Array) -> tuple[Array, Metrics]:
+        actions, value = model.predict(batch.obs, batch.mask)
+        gain = actions.log_prob(batch.action) * batch.advantage
+        error = (value - batch.target) ** 2
+        return self.total_loss(-batch.mean(gain), batch.mean(error), batch.mean(actions.entropy()), progress)

@@ -1,0 +1,1 @@
+"""The `oneiro` command: arguments in, a report out. Each command imports what it needs only when it runs."""

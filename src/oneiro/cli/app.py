@@ -1,0 +1,118 @@
+"""The commands and their arguments."""
+
+from typing import Annotated
+
+import typer
+
+import oneiro
+from oneiro.cli.output import respond
+
+app = typer.Typer(
+    help="Train reinforcement-learning agents, prove that they work, and resume them exactly.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+RunPath = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as steps=1e6 or algo.learning_rate=1e-3."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+Env = Annotated[str | None, typer.Option(metavar="ID", help="Play in this environment instead.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"oneiro {oneiro.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def train(
+    recipe: Annotated[str, typer.Argument(help="A shipped recipe, an algorithm's name, or a YAML file.")],
+    overrides: Overrides = None,
+    out: Annotated[str | None, typer.Option(metavar="RUN", help="A new folder; by default one in runs/.")] = None,
+    json: Json = False,
+) -> None:
+    """Train an agent and gather evidence of how it plays.
+
+    \b
+    oneiro train cartpole
+    oneiro train ppo env=LunarLander-v3 steps=1e6 seed=2
+    oneiro train ppo env=my_module:MyEnv minutes=5
+    """
+    respond(json, "training", "train", recipe, overrides or [], out)
+
+
+@app.command()
+def resume(run: RunPath, overrides: Overrides = None, json: Json = False) -> None:
+    """Go on with a run, exactly where it stopped.
+
+    steps and minutes are totals, so give a larger one to extend a finished run.
+    """
+    respond(json, "training", "resume", run, overrides or [])
+
+
+@app.command("eval")
+def evaluate(
+    run: RunPath,
+    goal: Annotated[str | None, typer.Option(help="A shipped goal or a YAML file, in place of the run's.")] = None,
+    env: Env = None,
+    episodes: Annotated[int | None, typer.Option(metavar="N", help="By default, the goal's number.")] = None,
+    actions: Annotated[
+        str | None, typer.Option(metavar="greedy|sampled|both", help="By default, the goal's way.")
+    ] = None,
+    checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which agent plays.")] = "best",
+    json: Json = False,
+) -> None:
+    """Play a run's agent and judge it by a goal.
+
+    The exit status is 1 if the goal is not met. The run's folder does not change.
+    """
+    respond(json, "judging", "evaluate", run, goal, env, episodes, actions, checkpoint)
+
+
+@app.command()
+def verify(run: RunPath, env: Env = None, json: Json = False) -> None:
+    """Repeat the episodes of a run's evidence and compare.
+
+    The exit status is 1 if anything differs.
+    """
+    respond(json, "judging", "verify", run, env)
+
+
+@app.command("list")
+def list_names(
+    kind: Annotated[str | None, typer.Argument(metavar="[algorithms|recipes|goals|envs]")] = None,
+    json: Json = False,
+) -> None:
+    """List algorithms, recipes, goals or environments."""
+    respond(json, "listing", "list_names", kind)
+
+
+@app.command()
+def show(
+    name: Annotated[str, typer.Argument(metavar="RUN|RECIPE")],
+    overrides: Overrides = None,
+    schema: Annotated[bool, typer.Option("--schema", help="Print a recipe's JSON schema, for editors.")] = False,
+    json: Json = False,
+) -> None:
+    """Show a run's summary and curve, or a recipe's settings."""
+    respond(json, "showing", "show", name, overrides or [], schema)
+
+
+def main() -> None:
+    app(prog_name="oneiro")

@@ -1,0 +1,62 @@
+"""`oneiro eval` and `oneiro verify`."""
+
+from typing import Any
+
+from oneiro.cli.output import Answer, table
+from oneiro.cli.summary import describe_score, describe_verdict
+from oneiro.core.errors import OneiroError, suggest
+from oneiro.runs import evidence
+from oneiro.runs.evaluation import Report
+from oneiro.runs.run import Run, files_of
+
+_MOST_DIFFERENCES = 10
+
+
+def evaluate(
+    run: str, goal: str | None, env: str | None, episodes: int | None, actions: str | None, checkpoint: str
+) -> Answer:
+    if actions not in (None, "greedy", "sampled", "both"):
+        raise OneiroError(f"--actions cannot be {actions}", suggest(str(actions), ["greedy", "sampled", "both"]))
+    files = files_of(run)
+    choice: Any = int(checkpoint) if checkpoint.isdecimal() else checkpoint
+    loaded = files.checkpoint(choice)
+    # With both, the goal's own way of playing comes first and gives the verdict.
+    reports = [evidence.evaluate_checkpoint(files, loaded, env, goal, episodes, None if actions == "both" else actions)]
+    if actions == "both":
+        other = "greedy" if reports[0].actions == "sampled" else "sampled"
+        reports.append(evidence.evaluate_checkpoint(files, loaded, env, goal, episodes, other))
+    main = reports[0]
+    data = {"run": str(files.path), "steps": Run(files).steps, **_scores(main)}
+    data |= {"checkpoint": {"step": loaded.ledger.steps, "sha256": loaded.sha256}}
+    data |= {report.actions: _scores(report) for report in reports if actions == "both"}
+    rows = [
+        ("agent", f"{files.path} at step {loaded.ledger.steps:,}"),
+        *(("played", _words(r)) for r in reports),
+    ]
+    if main.passed is not None:
+        changed = env or episodes or actions in ("greedy", "sampled")
+        note = ", played as you asked and not as the goal says" if changed else ""
+        rows.append(("goal", describe_verdict(main.goal, main.passed) + note))
+    return Answer(data, table(rows), status=int(main.passed is False))
+
+
+def verify(run: str, env: str | None) -> Answer:
+    report, differences = evidence.verify(run, env=env)
+    data = {"run": run, "verified": not differences, "differences": differences}
+    rows = [("repeated", _words(report))] if report else []
+    if report and report.passed is not None:
+        rows.append(("goal", describe_verdict(report.goal, report.passed)))
+    rows.append(("evidence", "does NOT hold" if differences else "holds: the checkpoint and every episode match"))
+    rows += [("", difference) for difference in differences[:_MOST_DIFFERENCES]]
+    if len(differences) > _MOST_DIFFERENCES:
+        rows.append(("", f"and {len(differences) - _MOST_DIFFERENCES:,} more"))
+    return Answer(data | (_scores(report) if report else {}), table(rows), status=int(bool(differences)))
+
+
+def _scores(report: Report) -> dict[str, Any]:
+    names = ("mean_return", "interval", "episodes", "passed", "actions", "mean_length", "cut", "returns")
+    return {name: getattr(report, name) for name in names}
+
+
+def _words(report: Report) -> str:
+    return describe_score(report.mean_return, report.interval, report.episodes, report.goal)

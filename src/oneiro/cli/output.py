@@ -1,0 +1,73 @@
+"""Run a command and deliver its answer: the report, warnings, errors and the exit status."""
+
+import contextlib
+import json
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any, NamedTuple, NoReturn
+
+from oneiro.core.errors import OneiroError, OneiroWarning
+
+_INTERRUPTED = 130
+
+
+class Answer(NamedTuple):
+    data: dict[str, Any]
+    text: str
+    status: int = 0
+
+
+def respond(as_json: bool, module: str, command: str, *arguments: Any) -> NoReturn:
+    """Call a function of `oneiro.cli`, importing it only now, which keeps `--help` quick."""
+    warnings.showwarning = _show_warning
+    try:
+        with _stdout_to_stderr():
+            answer = getattr(import_module(f"oneiro.cli.{module}"), command)(*arguments)
+    except OneiroError as error:
+        answer = _failure("error", str(error), error.exit_status)
+    except KeyboardInterrupt as interruption:
+        answer = _failure("interrupted", str(interruption) or "stopped by Ctrl-C", _INTERRUPTED)
+    if as_json:
+        print(json.dumps(answer.data))
+    elif answer.text:
+        print(_printable(answer.text).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+    sys.exit(answer.status)
+
+
+def table(rows: list[tuple[str, ...]], indent: str = "") -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _failure(label: str, message: str, status: int) -> Answer:
+    print(f"{label}: " + _printable(message).replace("\n", "\n" + " " * (len(label) + 2)), file=sys.stderr)
+    return Answer({"error": message}, "", status)
+
+
+def _printable(text: str) -> str:
+    """Spell out control characters, so that text from a run's files cannot drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    source = "" if issubclass(category, OneiroWarning) else f"{category.__name__}: "
+    plain = re.sub(r"\x1b\[\d*m", "", str(message))  # Gymnasium colours its warnings.
+    print(f"warning: {source}{_printable(plain)}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Keep what simulators print, from Python or from C, out of the report."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(original, 1)
+        os.close(original)

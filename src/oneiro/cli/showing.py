@@ -1,0 +1,53 @@
+"""`oneiro show`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from oneiro.cli.output import Answer
+from oneiro.cli.summary import summarise
+from oneiro.core.errors import OneiroError
+from oneiro.runs.metrics import series
+from oneiro.runs.recipe import recipe_schema, resolve
+from oneiro.runs.run import load
+from oneiro.runs.sheets import load_sheet, overlay, shipped
+from oneiro.runs.yaml_files import parse_overrides, to_yaml
+
+_WIDTH, _HEIGHT = 60, 8
+_EIGHTHS = " ▁▂▃▄▅▆▇█"
+
+
+def show(name: str, overrides: list[str], schema: bool) -> Answer:
+    path = Path(name)
+    is_run = (path / "run.json").exists() or (name not in shipped("recipe") and path.is_dir())
+    if is_run or (len(path.parts) > 1 and not path.suffix and not path.exists()):
+        if overrides or schema:
+            raise OneiroError("settings and --schema apply to a recipe, not a run", f"give {path / 'config.yaml'}")
+        return _show_run(path)
+    recipe = resolve(overlay(load_sheet("recipe", name), parse_overrides(overrides)))
+    if schema:
+        return Answer(data := recipe_schema(recipe), json.dumps(data, indent=2))
+    return Answer(recipe.to_values(), to_yaml(recipe.to_values()).rstrip())
+
+
+def _show_run(path: Path) -> Answer:
+    run = load(path)
+    summary = summarise(run)
+    steps, returns = series(run.metrics(), "episode/return")
+    text = f"{summary.text}\n\n{_chart(steps, returns)}" if steps else summary.text
+    return Answer(summary.data | {"curve": {"step": steps, "return": returns}, "config": run.config}, text)
+
+
+def _chart(steps: list[int], returns: list[float]) -> str:
+    """Draw the return of training episodes in block characters."""
+    groups = np.array_split(np.column_stack([steps, returns]), min(len(steps), _WIDTH))
+    columns = np.interp(np.linspace(steps[0], steps[-1], _WIDTH), *np.array([g.mean(0) for g in groups]).T)
+    low, high = columns.min(), columns.max()
+    eighths = 1 + np.rint((columns - low) / ((high - low) or 1) * (8 * _HEIGHT - 1)).astype(int)
+    labels = {_HEIGHT - 1: f"{high:.4g}", 0: f"{low:.4g}"}
+    lines = [
+        f"{labels.get(row, ''):>8} │" + "".join(_EIGHTHS[n] for n in np.clip(eighths - 8 * row, 0, 8))
+        for row in reversed(range(_HEIGHT))
+    ]
+    return "\n".join([*lines, f"{'':>10}return of training episodes, steps {steps[0]:,} to {steps[-1]:,}"])

@@ -1,0 +1,55 @@
+"""The errors that users see, each with a cause and a fix."""
+
+import difflib
+import traceback
+import warnings
+from collections.abc import Iterable
+
+
+class OneiroError(Exception):
+    """Something the user gave cannot be used. The first line is the cause, later lines the fix."""
+
+    exit_status = 2
+
+    def __init__(self, cause: str, *fixes: str) -> None:
+        super().__init__("\n".join(line for line in (cause, *fixes) if line))
+
+
+class TrainingError(OneiroError):
+    """The simulator, the optimisation or the disk failed after the work had begun."""
+
+    exit_status = 3
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped a run, and its checkpoint has been written."""
+
+
+class OneiroWarning(UserWarning):
+    """The work goes on, but not quite as asked."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, OneiroWarning, stacklevel=2)
+
+
+def nearest(name: str, choices: Iterable[str]) -> str | None:
+    """Return the choice most like `name`, ignoring case, or None if none is close."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(name.lower(), by_lower, n=1)
+    return by_lower[matches[0]] if matches else None
+
+
+def suggest(name: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """Return the fix for a mistyped name: the nearest choice, else `otherwise`, else all choices."""
+    choices = sorted(choices)
+    if match := nearest(name, choices):
+        return f"did you mean {match}?"
+    return otherwise or f"choose from {', '.join(choices)}"
+
+
+def describe(error: BaseException) -> str:
+    """Return an exception from users' code as one line, with the place that raised it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"

@@ -1,0 +1,61 @@
+"""Algorithms and environment suites by name: built in, registered by a call, or from entry points."""
+
+import dataclasses
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Generic, TypeVar
+
+from oneiro.core.errors import OneiroError, suggest
+from oneiro.core.interfaces import Algorithm, Suite
+
+Item = TypeVar("Item")
+
+
+class Registry(Generic[Item]):
+    """Items are imported on first use, and only from here: a stored name never chooses a module."""
+
+    def __init__(self, noun: str, group: str, built_in: dict[str, str]) -> None:
+        self._noun = noun
+        self._group = group
+        self._items: dict[str, Any] = {name: EntryPoint(name, path, group) for name, path in built_in.items()}
+        self._built_in = frozenset(built_in)
+
+    def add(self, name: str, item: Item) -> None:
+        if name in self._built_in:
+            raise OneiroError(f"the {self._noun} {name} is built in", "register yours under another name")
+        self._items[name] = item
+
+    def names(self) -> list[str]:
+        for entry in entry_points(group=self._group):
+            self._items.setdefault(entry.name, entry)
+        return sorted(self._items)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._items or name in self.names()
+
+    def __getitem__(self, name: str) -> Item:
+        if name not in self:
+            raise OneiroError(f"unknown {self._noun} {name}", suggest(name, self.names()))
+        item = self._items[name]
+        return item.load() if isinstance(item, EntryPoint) else item
+
+
+ALGORITHMS: Registry[type[Algorithm]] = Registry(
+    "algorithm", "oneiro.algorithms", {"a2c": "oneiro.algorithms.a2c:A2C", "ppo": "oneiro.algorithms.ppo:PPO"}
+)
+SUITES: Registry[Suite] = Registry("suite", "oneiro.suites", {"compiled": "oneiro.envs.builtin.suite:SUITE"})
+
+
+def register_algorithm(name: str, algorithm: type[Algorithm]) -> None:
+    """Make a frozen dataclass that follows `Algorithm` available as `name`."""
+    is_dataclass = isinstance(algorithm, type) and dataclasses.is_dataclass(algorithm)
+    if not is_dataclass or not all(hasattr(algorithm, m) for m in ("lanes", "init", "stages", "policy")):
+        raise OneiroError(
+            f"{algorithm!r} is not an algorithm",
+            "give a frozen dataclass with a `lanes` setting and the methods init, stages and policy",
+        )
+    ALGORITHMS.add(name, algorithm)
+
+
+def register_suite(prefix: str, suite: Suite) -> None:
+    """Make `prefix:name` an environment id for each of `suite.names()`."""
+    SUITES.add(prefix, suite)

@@ -1,0 +1,131 @@
+"""Turn plain data into frozen dataclasses of settings, and back."""
+
+import dataclasses
+import functools
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails, PydanticSerializationError
+
+from oneiro.core.errors import OneiroError, nearest
+
+Settings = TypeVar("Settings")
+
+
+def _refuse_booleans(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_refuse_booleans), Field(ge=0)]
+Count = Annotated[int, BeforeValidator(_refuse_booleans), Field(gt=0)]
+Positive = Annotated[float, BeforeValidator(_refuse_booleans), Field(gt=0)]
+NonNegative = Annotated[float, BeforeValidator(_refuse_booleans), Field(ge=0)]
+Fraction = Annotated[float, BeforeValidator(_refuse_booleans), Field(ge=0, le=1)]
+
+# What other libraries call our settings. Spelling alone would never suggest these.
+_OTHER_NAMES = {
+    "batch_size": "minibatch_size",
+    "ent_coef": "entropy_weight",
+    "gae_lambda": "trace_decay",
+    "gamma": "discount",
+    "lr": "learning_rate",
+    "n_envs": "lanes",
+    "n_steps": "rollout_length",
+    "num_envs": "lanes",
+    "total_timesteps": "steps",
+    "vf_coef": "value_weight",
+}
+
+
+@functools.cache
+def _adapter(cls: type, *, documented: bool = False) -> TypeAdapter:
+    # A plain dataclass takes pydantic's configuration only from a container around it.
+    config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=documented)
+    return TypeAdapter(list[cls], config=config)  # type: ignore[valid-type]
+
+
+def build(
+    cls: type[Settings],
+    values: Any,
+    *,
+    prefix: str = "",
+    origins: Mapping[str, str] | None = None,
+    elsewhere: tuple[str, ...] = (),
+) -> Settings:
+    """Return `cls(**values)`, checked and converted.
+
+    An error names the setting as `prefix` plus its dotted path, and the place that `origins` gives
+    for that name. `elsewhere` holds more names to suggest for a mistyped one.
+    """
+    try:
+        return _adapter(cls).validate_python([values])[0]
+    except ValidationError as error:
+        # A mistyped name also makes the intended one look missing, so it is reported first.
+        problem = min(error.errors(), key=lambda found: found["type"] != "unexpected_keyword_argument")
+        raise _explain(problem, prefix, origins or {}, [*names(cls, prefix), *elsewhere]) from None
+
+
+def dump(settings: Any) -> dict[str, Any]:
+    """Return settings as the plain data that `build` reads."""
+    try:
+        return _adapter(type(settings)).dump_python([settings], mode="json")[0]
+    except PydanticSerializationError as error:
+        raise OneiroError(
+            f"a setting cannot be stored: {error}",
+            "use numbers, text, lists and mappings; pass other objects inside a callable given as env",
+        ) from None
+
+
+def schema(cls: type) -> dict[str, Any]:
+    """Return the JSON schema of `cls`, with each setting's docstring as its description."""
+    definitions = _adapter(cls, documented=True).json_schema()["$defs"]
+    return definitions.pop(cls.__name__) | {"$defs": definitions}
+
+
+def names(cls: Any, prefix: str = "") -> Iterator[str]:
+    """Yield the dotted name of every setting in a dataclass, nested ones included."""
+    for member in typing.get_args(cls):
+        yield from names(member, prefix)
+    if isinstance(cls, type) and dataclasses.is_dataclass(cls):
+        hints = typing.get_type_hints(cls)
+        for field in dataclasses.fields(cls):
+            yield prefix + field.name
+            yield from names(hints[field.name], f"{prefix}{field.name}.")
+
+
+def _explain(problem: ErrorDetails, prefix: str, origins: Mapping[str, str], known: list[str]) -> OneiroError:
+    # Parts such as "<number>" and "[key]" name a branch of a union, not a setting.
+    path = [str(part) for part in problem["loc"][1:] if not str(part).startswith(("<", "["))]
+    name = (prefix + ".".join(path)).rstrip(".")
+    origin = next((origins[part] for part in _with_parents(name) if part in origins), None)
+    place = f" ({origin})" if origin else ""
+    if problem["type"] in ("unexpected_keyword_argument", "invalid_key"):
+        return OneiroError(f"unknown setting {name}{place}", _suggest_setting(name, known))
+    if problem["type"] == "missing":
+        return OneiroError(f"the setting {name} is missing{place}", "give it a value")
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    if problem["type"] == "dataclass_type":
+        reason = f"is a section; set its parts, such as {next(k for k in known if k.startswith(name + '.'))}"
+    elif problem["type"] == "tuple_type":
+        reason = "should be a list, such as [64, 64]"
+    return OneiroError(f"{name} cannot be {problem['input']!r}{place}", f"it {reason}")
+
+
+def _with_parents(name: str) -> Iterator[str]:
+    while name:
+        yield name
+        name = name.rpartition(".")[0]
+
+
+def _suggest_setting(name: str, known: list[str]) -> str:
+    section, _, word = name.rpartition(".")
+    siblings = {key.rpartition(".")[2]: key for key in known if key.rpartition(".")[0] == section}
+    shallowest_last = sorted(known, key=lambda key: -key.count("."))
+    anywhere = {key.rpartition(".")[2]: key for key in shallowest_last} | siblings
+    word = _OTHER_NAMES.get(word, word)
+    match = word if word in anywhere else nearest(word, siblings) or nearest(word, anywhere)
+    return f"did you mean {anywhere[match]}?" if match else f"choose from {', '.join(siblings.values())}"

@@ -1,0 +1,62 @@
+"""What `HostEnv` needs from simulators that are stepped from Python, wherever they run."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from oneiro.core.step import Action
+from oneiro.envs.codec import Codec
+from oneiro.envs.faults import NO_ACTION, NO_ACTION_FIX, NOT_FINITE_FIX, LaneError, not_finite
+
+STEP, IDLE = -1, -2
+"""Commands for a lane. Any other command is a seed to reset it with."""
+
+
+class Outcome(NamedTuple):
+    """Fresh arrays for all lanes. A lane that did not step has no reward and neither flag."""
+
+    frame: dict[str, np.ndarray]
+    reward: np.ndarray
+    terminal: np.ndarray
+    last: np.ndarray
+    mask: np.ndarray | None
+
+
+class Backend(Protocol):
+    codec: Codec
+    lanes: int
+
+    def advance(self, commands: list[int], action: Action) -> Outcome: ...
+
+    def close(self) -> None: ...
+
+
+def checked_outcome(
+    codec: Codec,
+    raw: dict[str, np.ndarray],
+    reward: np.ndarray,
+    terminal: np.ndarray,
+    last: np.ndarray,
+    mask: np.ndarray | None,
+) -> Outcome:
+    """Convert what simulators returned, or raise `LaneError` for a value that cannot be learned from."""
+    frame = codec.read(raw)
+    for field in codec.frame_fields:
+        key = field.key
+        if field.kind == "discrete":
+            flat = frame[key].reshape(len(reward), -1)
+            inside = (flat >= 0) & (flat < field.classes)
+            _require(inside, f"returned a value outside the space of observation {key!r}", "widen that space")
+        elif raw[key].dtype.kind == "f":
+            # An image is checked before it is rounded, the rest after float32 may have overflowed.
+            _require(np.isfinite(raw[key] if field.kind == "image" else frame[key]), not_finite(key))
+    _require(np.isfinite(reward), not_finite(None))
+    if mask is not None:
+        mask = mask | last[:, None]
+        _require(mask.any(1), NO_ACTION, NO_ACTION_FIX)
+    return Outcome(frame, reward, terminal, last, mask)
+
+
+def _require(good: np.ndarray, problem: str, fix: str = NOT_FINITE_FIX) -> None:
+    if np.count_nonzero(good) < good.size:
+        raise LaneError(int(np.argwhere(~good)[0, 0]), problem, fix)

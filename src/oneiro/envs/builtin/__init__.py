@@ -1,0 +1,1 @@
+"""The `compiled:` suite: twins of Gymnasium's small environments in pure JAX, and a bandit."""

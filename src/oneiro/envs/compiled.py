@@ -1,0 +1,100 @@
+"""A batch of pure JAX simulators, reporting `Step`s."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Int
+
+from oneiro.core.errors import OneiroError
+from oneiro.core.interfaces import PyTree, Simulator
+from oneiro.core.step import Action, Step
+from oneiro.envs.codec import Codec
+from oneiro.envs.keys import DYNAMICS, RESET, episode_key
+from oneiro.envs.seeds import next_seeds
+from oneiro.envs.settings import EnvSettings
+
+
+class Position(NamedTuple):
+    """Where every lane stands."""
+
+    state: PyTree
+    step: Step
+
+
+class CompiledEnv:
+    """Adds to a `Simulator` what `HostEnv` adds to a backend, as pure functions."""
+
+    def __init__(self, simulator: Simulator, settings: EnvSettings, lanes: int) -> None:
+        if settings.pixels:
+            twin = getattr(simulator, "reference", None)
+            raise OneiroError(
+                "env.pixels needs a renderer, and this compiled environment has none",
+                f"use env={twin}" if twin else "unset env.pixels",
+            )
+        self.simulator = simulator
+        self.lanes = lanes
+        self.codec = Codec(simulator.observation_space, simulator.action_space, settings)
+        self._time_limit = settings.time_limit or simulator.time_limit
+        self._repeat = settings.action_repeat
+        self._action_mask = getattr(simulator, "action_mask", None) if settings.action_mask else None
+
+    def reset(self, seeds: Int[Array, " lanes"]) -> Position:
+        state, nowhere, zeros = self._start(seeds), jnp.zeros(self.lanes, bool), jnp.zeros(self.lanes)
+        action = jax.tree.map(jnp.asarray, self.codec.spec.zero_action(self.lanes))
+        extras = {"seed": seeds, "elapsed": jnp.zeros(self.lanes, jnp.int32), "score": zeros}
+        return self._observe(state, None, Step({}, action, zeros, ~nowhere, nowhere, nowhere, extras))
+
+    def step(self, position: Position, action: Action) -> Position:
+        before = position.step
+        first = before.last
+        seeds = jnp.where(first, next_seeds(before.extras["seed"]), before.extras["seed"])
+        raw = self.codec.actions.unflatten(self.codec.write(action, jnp).__getitem__)
+        state, reward, terminal, last = jax.vmap(self._act)(position.state, raw, seeds, before.extras["elapsed"])
+        # Most steps start no episode, and drawing start states would cost more than the step itself.
+        state = lax.cond(first.any(), lambda: _where(first, self._start(seeds), state), lambda: state)
+        moved = (
+            action,
+            reward,
+            terminal,
+            last,
+            before.extras["elapsed"] + 1,
+            before.extras["score"] + reward,
+        )
+        action, reward, terminal, last, elapsed, score = _where(first, jax.tree.map(jnp.zeros_like, moved), moved)
+        extras = {"seed": seeds, "elapsed": elapsed, "score": score}
+        return self._observe(state, before.obs, Step({}, action, reward, first, last, terminal, extras))
+
+    def _start(self, seeds: Array) -> PyTree:
+        state = jax.vmap(lambda seed: self.simulator.reset(episode_key(RESET, seed)))(seeds)
+        # Weak types would change after the first step and force a second compilation.
+        return jax.tree.map(lambda x: lax.convert_element_type(x, x.dtype) if x.weak_type else x, state)
+
+    def _act(self, state: PyTree, action: PyTree, seed: Array, elapsed: Array) -> tuple[PyTree, Array, Array, Array]:
+        """Repeat one lane's action, stopping where its episode ends."""
+
+        def tick(index: Array | int, carry: tuple[PyTree, Array, Array, Array]) -> PyTree:
+            ticks = elapsed * self._repeat + index
+            state, reward, terminal = self.simulator.step(carry[0], action, episode_key(DYNAMICS, seed, ticks))
+            terminal = jnp.asarray(terminal, bool)
+            last = terminal | (ticks + 1 >= self._time_limit) if self._time_limit else terminal
+            return _where(carry[3], carry, (state, carry[1] + reward, terminal, last))
+
+        carry = (state, jnp.float32(0), jnp.bool_(False), jnp.bool_(False))
+        return tick(0, carry) if self._repeat == 1 else lax.fori_loop(0, self._repeat, tick, carry)
+
+    def _observe(self, state: PyTree, stacked: dict[str, Array] | None, step: Step) -> Position:
+        frame = self.codec.read(self.codec.observations.flatten(jax.vmap(self.simulator.observe)(state)), jnp)
+        extras = dict(step.extras)
+        if self._action_mask:
+            mask = jax.vmap(self._action_mask)(state).reshape(self.lanes, self.codec.mask_size())
+            extras["action_mask"] = mask.astype(bool) | step.last[:, None]
+        return Position(state, step._replace(obs=self.codec.stack(stacked, frame, step.first, jnp), extras=extras))
+
+
+def _where(condition: Bool[Array, "*lanes"], chosen: PyTree, other: PyTree) -> PyTree:
+    def select(a: Array, b: Array) -> Array:
+        return jnp.where(condition.reshape(condition.shape + (1,) * (jnp.ndim(a) - condition.ndim)), a, b)
+
+    return jax.tree.map(select, chosen, other)

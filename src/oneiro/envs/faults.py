@@ -1,0 +1,25 @@
+"""What a simulator can do wrong, worded once for host and compiled environments."""
+
+from oneiro.core.errors import TrainingError
+
+NO_ACTION = "masked every action"
+NO_ACTION_FIX = "leave at least one action allowed until the episode ends"
+NOT_FINITE_FIX = "make the environment return finite numbers, or end the episode before it diverges"
+
+
+class LaneError(Exception):
+    """One lane's simulator failed. `HostEnv` adds the episode that it was playing."""
+
+    def __init__(self, lane: int | None, problem: str, fix: str = "") -> None:
+        super().__init__(lane, problem, fix)
+        self.lane, self.problem, self.fix = lane, problem, fix
+
+
+def not_finite(key: str | None) -> str:
+    return "returned NaN or infinity " + ("as its reward" if key is None else f"in observation {key!r}")
+
+
+def lane_failure(lane: int, step: int, seed: int, problem: str, fix: str) -> TrainingError:
+    return TrainingError(
+        f"the environment {problem}", f"in lane {lane}, at step {step} of the episode with seed {seed}", fix
+    )

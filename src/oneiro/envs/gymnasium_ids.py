@@ -1,0 +1,105 @@
+"""From a Gymnasium id, a `module:Id` or a `module:Class` to a function that makes the environment."""
+
+import dataclasses
+import functools
+import importlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
+
+from oneiro.core.errors import OneiroError, describe, nearest, suggest
+from oneiro.core.registry import SUITES
+from oneiro.envs.settings import EnvSettings
+
+_INSTALL = {
+    "box2d": 'pip install ".[box2d]" in oneiro\'s folder, or pip install box2d pygame-ce',
+    "pygame": 'pip install ".[render]" in oneiro\'s folder, or pip install pygame-ce',
+    "mujoco": 'pip install "gymnasium[mujoco]"',
+}
+
+
+def gymnasium_factory(env_id: str, settings: EnvSettings, run_folder: Path | None) -> Callable[[], Any]:
+    kwargs = settings.kwargs | ({"render_mode": "rgb_array"} if settings.pixels else {})
+    module_name, _, name = env_id.rpartition(":")
+    if module_name:
+        found = getattr(_import(module_name, name, run_folder), name, None)
+        # Only an environment class may be called: the id can come from a stranger's run.
+        if isinstance(found, type) and issubclass(found, gymnasium.Env):
+            return functools.partial(found, **kwargs)
+    spec = _find_spec(name, module_name)
+    if settings.time_limit:
+        spec = dataclasses.replace(spec, max_episode_steps=None)
+    # `Lanes` makes the checks of these two wrappers itself, and they slow every step.
+    spec = dataclasses.replace(spec, order_enforce=False, disable_env_checker=True)
+    return functools.partial(gymnasium.make, spec, **kwargs)
+
+
+def explain_failure(doing: str, error: Exception) -> OneiroError:
+    """Turn an exception from an environment's own code into one that names a missing package."""
+    if isinstance(error, gymnasium.error.DependencyNotInstalled):
+        for package, command in _INSTALL.items():
+            if package in str(error).lower():
+                return OneiroError(f"{doing} needs {package}, which is not installed", f"run {command}")
+    fix = ""
+    if any(word in str(error) for word in ("OpenGL", "GLFW", "EGL", "OSMesa", "DISPLAY")):
+        fix = "to render without a display, install libosmesa6 and set MUJOCO_GL=osmesa"
+    return OneiroError(f"{doing} failed with {describe(error)}", fix)
+
+
+def _find_spec(name: str, module_name: str) -> gymnasium.envs.registration.EnvSpec:
+    try:
+        namespace, bare, version = parse_env_id(name)
+        name = get_env_id(namespace, bare, find_highest_version(namespace, bare) if version is None else version)
+    except gymnasium.error.Error:
+        pass  # Malformed, and so reported as unknown.
+    if name in gymnasium.registry:
+        return gymnasium.registry[name]
+    prefix = f"{module_name}:" if module_name else ""
+    newest = {spec.name.lower(): spec.id for spec in gymnasium.registry.values() if not spec.namespace}
+    known = [*gymnasium.registry, *newest]
+    match = nearest(name, known)
+    raise OneiroError(
+        f"unknown environment {prefix}{name}",
+        f"did you mean {prefix}{newest.get(match, match)}?"
+        if match
+        else "see `oneiro list envs`; name your own as module:Class or module:Id",
+    )
+
+
+def _import(module_name: str, name: str, run_folder: Path | None) -> ModuleType:
+    """Import from the usual places or the working folder, but never from inside a run."""
+
+    def outside_run(entry: str) -> bool:
+        return run_folder is None or not Path(entry).resolve().is_relative_to(run_folder.resolve())
+
+    if str(Path.cwd()) not in sys.path and outside_run("."):
+        sys.path.append(str(Path.cwd()))
+    whole_path = sys.path[:]
+    sys.path[:] = filter(outside_run, whole_path)
+    try:
+        # A run's folder below the working folder would import as a package.
+        for entry in sys.path:
+            if not outside_run(str(Path(entry, *module_name.split(".")))):
+                raise OneiroError(
+                    f"the environment's module {module_name} lies inside the run, whose code is never imported",
+                    "if you trust it, copy it out of the run and name it with --env",
+                )
+        return importlib.import_module(module_name)
+    except OneiroError:
+        raise
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
+            fix = suggest(
+                f"{module_name}:{name}",
+                [f"{suite}:{name}" for suite in SUITES.names() if nearest(module_name, [suite])],
+                f"install it, or work in the folder that holds it; the suites are {', '.join(SUITES.names())}",
+            )
+            raise OneiroError(f"{module_name} is neither a suite nor a module that can be found", fix) from None
+        raise explain_failure(f"importing {module_name}", error) from error
+    finally:
+        sys.path.extend(entry for entry in whole_path if entry not in sys.path)

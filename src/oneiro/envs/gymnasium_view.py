@@ -1,0 +1,57 @@
+"""A compiled simulator behind Gymnasium's interface."""
+
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from oneiro.core.interfaces import PyTree, Simulator
+from oneiro.core.step import Array
+from oneiro.envs.keys import DYNAMICS, RESET, episode_key
+from oneiro.envs.spaces import FlatSpace
+
+
+class GymnasiumView(gymnasium.Env):
+    """A seed and actions give the same episode here as in a lane of the compiled environment."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator = simulator
+        self.observation_space = simulator.observation_space
+        self.action_space = simulator.action_space
+        self._observations = FlatSpace(self.observation_space, "obs")
+        self._reset, self._step = jax.jit(self._pure_reset), jax.jit(self._pure_step)
+        self._state: PyTree = None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        super().reset(seed=seed)
+        self._seed = np.uint32((self.np_random.integers(2**32) if seed is None else seed) % 2**32)
+        self._elapsed = 0
+        self._state, seen = self._reset(self._seed)
+        return self._to_host(*seen)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        if self._state is None:
+            raise gymnasium.error.ResetNeeded("call reset before step")
+        self._state, seen, reward, terminal = self._step(self._state, action, self._seed, self._elapsed)
+        self._elapsed += 1
+        obs, info = self._to_host(*seen)
+        return obs, float(reward), bool(terminal), self._elapsed == self._simulator.time_limit, info
+
+    def _pure_reset(self, seed: Array) -> PyTree:
+        state = self._simulator.reset(episode_key(RESET, seed))
+        return state, self._see(state)
+
+    def _pure_step(self, state: PyTree, action: Any, seed: Array, elapsed: Array) -> PyTree:
+        state, reward, terminal = self._simulator.step(state, action, episode_key(DYNAMICS, seed, elapsed))
+        return state, self._see(state), reward, terminal
+
+    def _see(self, state: PyTree) -> PyTree:
+        mask = getattr(self._simulator, "action_mask", None)
+        obs = self._observations.flatten(self._simulator.observe(state))
+        return obs, {"action_mask": mask(state)} if mask else {}
+
+    def _to_host(self, obs: dict[str, Array], info: dict[str, Array]) -> tuple[Any, dict]:
+        leaves = self._observations.leaves
+        value = self._observations.unflatten(lambda key: np.array(obs[key], leaves[key].dtype)[()])
+        return value, {key: np.array(mask, np.int8) for key, mask in info.items()}

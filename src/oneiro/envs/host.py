@@ -1,0 +1,129 @@
+"""A batch of simulators stepped from Python, reporting `Step`s."""
+
+from collections import deque
+
+import numpy as np
+
+from oneiro.core.errors import TrainingError
+from oneiro.core.step import Action, Step
+from oneiro.envs.backend import IDLE, STEP, Backend
+from oneiro.envs.faults import LaneError, lane_failure
+from oneiro.envs.seeds import next_seeds
+
+LONGEST_REPLAY = 100_000
+"""Actions kept for `restore`. A longer episode cannot be returned to."""
+
+
+class HostEnv:
+    """Owns episode boundaries, seeds and frame stacks, so every backend gives the same rows."""
+
+    current: Step
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self.codec = backend.codec
+        self.lanes = backend.lanes
+        self._actions: deque[Action] = deque(maxlen=LONGEST_REPLAY)
+        self._once = False
+        self._step_all = [STEP] * self.lanes
+        self._nowhere = np.zeros(self.lanes, bool)
+
+    def reset(self, seeds: np.ndarray, *, once: bool = False) -> Step:
+        """Start an episode in every lane. With `once`, a lane then stays at its episode's last row."""
+        self._once = once
+        self._clear(seeds)
+        return self._advance_mixed(seeds, self.codec.spec.zero_action(self.lanes))
+
+    def step(self, action: Action) -> Step:
+        before = self.current
+        self._actions.append(action)
+        if not np.count_nonzero(before.last):
+            extras = before.extras
+            return self._advance(self._step_all, action, extras["seed"], extras["elapsed"] + 1, extras["score"])
+        after_last = IDLE if self._once else next_seeds(before.extras["seed"])
+        step = self._advance_mixed(np.where(before.last, after_last, STEP), action)
+        for _ in range(len(self._actions) - step.extras["elapsed"].max()):
+            self._actions.popleft()
+        return step
+
+    def save(self) -> dict[str, np.ndarray]:
+        """Return what `restore` needs: each lane's seed, its actions so far, and where they led."""
+        arrays = self._position()
+        for key, zeros in self.codec.spec.zero_action(self.lanes).items():
+            rows = np.array([action[key] for action in self._actions], zeros.dtype)
+            arrays[f"actions/{key}"] = rows.reshape(-1, *zeros.shape)
+        return arrays
+
+    def restore(self, saved: dict[str, np.ndarray]) -> bool:
+        """Repeat the saved episodes. If they lead elsewhere, start new ones and return False."""
+        seeds, elapsed = saved["seed"], saved["elapsed"]
+        actions = {field.key: saved[f"actions/{field.key}"] for field in self.codec.spec.action}
+        if self._replay(seeds, elapsed, actions):
+            position = self._position()
+            if all(np.array_equal(value, saved.get(key, ())) for key, value in position.items()):
+                return True
+        self.reset(next_seeds(seeds))
+        return False
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def _replay(self, seeds: np.ndarray, elapsed: np.ndarray, actions: Action) -> bool:
+        longest = int(elapsed.max())
+        if any(len(rows) < longest for rows in actions.values()):
+            return False
+        self.reset(seeds)
+        # Every lane must arrive on the same row, so those with shorter episodes start later.
+        for remaining in range(longest - 1, -1, -1):
+            commands = np.select([elapsed > remaining, elapsed == remaining], [STEP, seeds], IDLE)
+            if (self.current.last & (commands == STEP)).any():
+                return False
+            self._actions.append({key: rows[-remaining - 1] for key, rows in actions.items()})
+            self._advance_mixed(commands, self._actions[-1])
+        return True
+
+    def _position(self) -> dict[str, np.ndarray]:
+        step = self.current
+        obs = {f"obs/{key}": value for key, value in step.obs.items()}
+        return obs | step.extras | {"last": step.last, "terminal": step.terminal}
+
+    def _clear(self, seeds: np.ndarray) -> None:
+        self._actions.clear()
+        zeros = np.zeros(self.lanes)
+        extras = {"seed": seeds, "elapsed": zeros.astype(np.int32), "score": zeros}
+        self.current = Step({}, {}, zeros, self._nowhere, self._nowhere, self._nowhere, extras)
+
+    def _advance_mixed(self, commands: np.ndarray, action: Action) -> Step:
+        before = self.current
+        first, stepping, idle = commands >= 0, commands == STEP, commands == IDLE
+        seeds = np.where(first, commands, before.extras["seed"]).astype(np.int32)
+        elapsed = np.where(first, 0, before.extras["elapsed"] + stepping)
+        score = np.where(first, 0, before.extras["score"])
+        step = self._advance(commands.tolist(), action, seeds, elapsed, score, first)
+        taken = {key: value * stepping.reshape(-1, *[1] * (value.ndim - 1)) for key, value in action.items()}
+        last, terminal = step.last | (idle & before.last), step.terminal | (idle & before.terminal)
+        self.current = Step(step.obs, taken, step.reward, first, last, terminal, step.extras)
+        return self.current
+
+    def _advance(
+        self,
+        commands: list[int],
+        action: Action,
+        seeds: np.ndarray,
+        elapsed: np.ndarray,
+        score: np.ndarray,
+        first: np.ndarray | None = None,
+    ) -> Step:
+        first = self._nowhere if first is None else first
+        try:
+            frame, reward, terminal, last, mask = self._backend.advance(commands, action)
+        except LaneError as error:
+            if (lane := error.lane) is None:
+                raise TrainingError(f"the vector environment {error.problem}") from error.__cause__
+            raise lane_failure(lane, elapsed[lane], seeds[lane], error.problem, error.fix) from error.__cause__
+        extras = {"seed": seeds, "elapsed": elapsed, "score": score + reward}
+        if mask is not None:
+            extras["action_mask"] = mask
+        obs = self.codec.stack(self.current.obs or None, frame, first)
+        self.current = Step(obs, action, reward.astype(np.float32), first, last, terminal, extras)
+        return self.current

@@ -1,0 +1,99 @@
+"""Gymnasium environments stepped one after another in this process."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import wrappers
+
+from oneiro.core.errors import OneiroError, describe
+from oneiro.core.step import Action
+from oneiro.envs.backend import IDLE, STEP, Outcome, checked_outcome
+from oneiro.envs.codec import Codec
+from oneiro.envs.faults import LaneError
+from oneiro.envs.gymnasium_ids import explain_failure
+from oneiro.envs.settings import EnvSettings
+
+
+class Lanes:
+    """A `Backend`."""
+
+    def __init__(self, envs: Sequence[gymnasium.Env], settings: EnvSettings) -> None:
+        self._envs = [_wrap(env, settings) for env in envs]
+        self.lanes = len(envs)
+        self.codec = Codec(self._envs[0].observation_space, self._envs[0].action_space, settings)
+        self._raw = {
+            key: np.zeros((self.lanes, *(leaf.shape or ())), leaf.dtype)
+            for key, leaf in self.codec.observations.leaves.items()
+        }
+        self._wants_mask = settings.action_mask
+        self._mask: np.ndarray | None = None
+        self._stepped = False
+
+    def advance(self, commands: list[int], action: Action) -> Outcome:
+        values = self.codec.write(action)
+        unflatten = self.codec.actions.unflatten
+        reward, terminal, last = np.zeros(self.lanes), np.zeros(self.lanes, bool), np.zeros(self.lanes, bool)
+        for lane, command in enumerate(commands):
+            if command == IDLE:
+                continue
+            env = self._envs[lane]
+            try:
+                if command == STEP:
+                    result: Any = env.step(unflatten(lambda key: values[key][lane]))  # noqa: B023
+                else:
+                    result = env.reset(seed=command)
+            except Exception as error:
+                raise LaneError(lane, f"raised {describe(error)}") from error
+            try:
+                if command == STEP:
+                    obs, paid, terminated, truncated, info = result
+                    reward[lane] = paid if type(paid) is float else np.asarray(paid).item()
+                    if terminated or truncated:
+                        terminal[lane], last[lane] = bool(terminated), True
+                    self._stepped = True
+                else:
+                    obs, info = result
+                self._keep(lane, obs, info)
+            except (ValueError, TypeError, AttributeError, OverflowError) as error:
+                raise LaneError(
+                    lane,
+                    f"returned something that does not fit: {error}",
+                    "reset returns (obs, info) and step (obs, reward, terminated, truncated, info), "
+                    "with obs in the observation space",
+                ) from error
+        return checked_outcome(self.codec, self._raw, reward, terminal, last, self._mask)
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()
+
+    def _keep(self, lane: int, obs: Any, info: dict[str, Any]) -> None:
+        """Copy at once: an environment may write its next observation into the same array."""
+        for key, value in self.codec.observations.arrays(obs).items():
+            self._raw[key][lane] = value
+        mask = info.get("action_mask") if self._wants_mask else None
+        if self._mask is None and mask is not None:
+            if self._stepped:
+                raise ValueError("step gave an action_mask but reset did not")
+            self._mask = np.ones((self.lanes, self.codec.mask_size()), bool)
+        if self._mask is not None:
+            self._mask[lane] = True if mask is None else mask
+
+
+def _wrap(env: gymnasium.Env, settings: EnvSettings) -> gymnasium.Env:
+    if settings.time_limit:
+        env = wrappers.TimeLimit(env, settings.time_limit)
+    if settings.action_repeat > 1:
+        env = wrappers.RepeatAction(env, settings.action_repeat)
+    if not settings.pixels:
+        return env
+    if env.render_mode != "rgb_array":
+        raise OneiroError(
+            "env.pixels needs an environment that renders pictures", 'create it with render_mode="rgb_array"'
+        )
+    try:
+        return wrappers.AddRenderObservation(env)
+    except Exception as error:
+        raise explain_failure("rendering the environment", error) from error

@@ -1,0 +1,143 @@
+"""Open any environment, from an id or a callable."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import gymnasium
+from gymnasium.vector import SyncVectorEnv, VectorEnv
+
+from oneiro.core.errors import OneiroError, suggest
+from oneiro.core.interfaces import Simulator
+from oneiro.core.registry import SUITES
+from oneiro.envs.backend import Backend
+from oneiro.envs.gymnasium_ids import explain_failure, gymnasium_factory
+from oneiro.envs.host import HostEnv
+from oneiro.envs.lanes import Lanes
+from oneiro.envs.settings import EnvSettings
+from oneiro.envs.vector import VectorLanes
+
+if TYPE_CHECKING:
+    from oneiro.envs.compiled import CompiledEnv
+
+Factory: TypeAlias = Callable[..., Any]
+"""Gives a Gymnasium environment, a vector environment or a `Simulator`."""
+
+
+def make_env(env_id: str, **kwargs: Any) -> gymnasium.Env:
+    """Return any environment id as a `gymnasium.Env`. Keyword arguments go to its constructor."""
+    made = _make(_resolve(EnvSettings(id=env_id, kwargs=kwargs), None, None))
+    if isinstance(made, gymnasium.Env):
+        return made if made.spec is None else gymnasium.wrappers.OrderEnforcing(made)
+    from oneiro.envs.gymnasium_view import GymnasiumView
+
+    return GymnasiumView(made)
+
+
+@contextlib.contextmanager
+def open_env(
+    settings: EnvSettings,
+    factory: Factory | None,
+    lanes: int,
+    *,
+    compiled_lanes: int | None = None,
+    run_folder: Path | None = None,
+) -> Iterator[HostEnv | CompiledEnv]:
+    """Open `settings.id`, or `factory` if there is no id. A vector environment keeps its own lane count."""
+    factory = _resolve(settings, factory, run_folder)
+    first = _make(factory)
+    if not isinstance(first, gymnasium.Env | VectorEnv):
+        from oneiro.envs.compiled import CompiledEnv
+
+        yield CompiledEnv(first, settings, compiled_lanes or lanes)
+        return
+    try:
+        backend = _backend(first, factory, settings, lanes)
+    except BaseException:
+        first.close()
+        raise
+    with contextlib.closing(HostEnv(backend)) as env:
+        yield env
+
+
+def split_env(env: Any) -> tuple[str | None, Factory | None]:
+    """Return what a user gave as `env` as an id or as a factory."""
+    if isinstance(env, str):
+        return env, None
+    if isinstance(env, gymnasium.Env | VectorEnv) or not callable(env):
+        raise OneiroError(
+            f"env must be an id or a callable, not {env!r}",
+            "training and evaluation each make their own environments, so give env=MyEnv or env=lambda: MyEnv(...)",
+        )
+    return None, env
+
+
+def reference_id(settings: EnvSettings) -> str | None:
+    """Return the id of the environment that evidence is gathered on: the original, for a twin."""
+    if settings.id is None or settings.id.partition(":")[0] not in SUITES:
+        return settings.id
+    with open_env(settings, None, 1) as env:
+        return getattr(getattr(env, "simulator", None), "reference", None) or settings.id
+
+
+def _resolve(settings: EnvSettings, factory: Factory | None, run_folder: Path | None) -> Factory:
+    if settings.id is None:
+        if factory is None:
+            raise OneiroError(
+                "this run's environment was a Python callable, which is not stored",
+                "pass it again as env=..., or name it on the command line as module:Class",
+            )
+        return functools.partial(factory, **settings.kwargs)
+    prefix, colon, name = settings.id.partition(":")
+    if not colon or prefix not in SUITES:
+        return gymnasium_factory(settings.id, settings, run_folder)
+    suite = SUITES[prefix]
+    if name not in suite.names():
+        raise OneiroError(
+            f"unknown environment {settings.id}",
+            suggest(name, suite.names()).replace("did you mean ", f"did you mean {prefix}:"),
+        )
+    return functools.partial(suite.make, name, **settings.kwargs)
+
+
+def _make(factory: Factory) -> Any:
+    try:
+        made = factory()
+    except OneiroError:
+        raise
+    except Exception as error:
+        raise explain_failure("creating the environment", error) from error
+    if not isinstance(made, gymnasium.Env | VectorEnv | Simulator):
+        raise OneiroError(
+            f"the environment's callable returned a {type(made).__name__}",
+            "return a gymnasium.Env or a gymnasium.vector.VectorEnv",
+        )
+    names = ["observation_space", "action_space"]
+    for name in [f"single_{name}" for name in names] if isinstance(made, VectorEnv) else names:
+        if not isinstance(getattr(made, name, None), gymnasium.Space):
+            raise OneiroError(f"the environment has no {name}", "set it to one of gymnasium.spaces")
+    return made
+
+
+def _backend(first: gymnasium.Env | VectorEnv, factory: Factory, settings: EnvSettings, lanes: int) -> Backend:
+    if isinstance(first, VectorEnv):
+        if settings.workers:
+            raise OneiroError("a vector environment runs its own lanes", "set env.workers=0")
+        # Stepping its environments directly spares them the unseen step of `VectorLanes`.
+        return Lanes(first.envs, settings) if type(first) is SyncVectorEnv else VectorLanes(first, settings)
+    if settings.workers:
+        from oneiro.envs.workers import Workers
+
+        first.close()
+        return Workers(functools.partial(_make, factory), settings, lanes)
+    envs = [first, *(_make(factory) for _ in range(lanes - 1))]
+    if len({id(env.unwrapped) for env in envs}) < lanes:
+        raise OneiroError(
+            "the environment's callable returned the same object twice",
+            "create a new environment on each call, as in env=lambda: MyEnv()",
+        )
+    return Lanes(envs, settings)

@@ -1,0 +1,48 @@
+"""The `env` section of a recipe."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from oneiro.core.settings import Count, Positive, Whole
+
+ImageLayout = Literal["auto", "channels_last", "channels_first", "none"]
+_Side = Annotated[int, Field(ge=8)]
+_Size = Annotated[tuple[_Side, _Side], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v, v))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """Which problem is played. A goal fixes these settings."""
+
+    id: str | None = None
+    """A Gymnasium id, `module:Id`, `module:Class` or `suite:name`; null for a Python callable."""
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    """Keyword arguments for the environment's constructor."""
+    time_limit: Count | None = None
+    """Simulator steps after which an episode is cut; it replaces the limit that an id comes with."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvSettings(Task):
+    """A task, how the agent sees it, and where it runs."""
+
+    action_repeat: Count = 1
+    """Simulator steps for each action. Their rewards are summed, and they count as one step."""
+    frame_stack: Count = 1
+    """How many recent observations the agent sees at once."""
+    pixels: bool = False
+    """Observe rendered pictures in place of the state."""
+    resize: _Size | None = None
+    """The side, or [height, width], that images are averaged to."""
+    grey: bool = False
+    """Turn colour images into one channel."""
+    images: ImageLayout = "auto"
+    """How to read observations with two or three axes; `none` takes them as plain numbers."""
+    action_mask: bool = True
+    """Honour `info["action_mask"]` where the environment gives it."""
+    workers: Whole = 0
+    """Processes that step the lanes; 0 steps them in this one."""
+    worker_timeout: Positive = 60.0
+    """Seconds that a worker may take over one step before it counts as hung."""

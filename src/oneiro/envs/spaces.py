@@ -1,0 +1,129 @@
+"""Gymnasium's nested spaces as flat dicts of arrays, and as JSON."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium import spaces
+
+from oneiro.core.errors import OneiroError
+
+Leaf: TypeAlias = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+Path: TypeAlias = tuple[Any, ...]
+
+
+class FlatSpace:
+    """The leaves of a space by key: their paths joined by "/", or `name` if nothing is nested."""
+
+    def __init__(self, space: spaces.Space, name: str) -> None:
+        self.space = space
+        self._name = name
+        found = sorted(_walk(space, ()), key=lambda pair: self._key(pair[0]))
+        self.paths = {self._key(path): path for path, _ in found}
+        self.leaves: dict[str, Leaf] = {}
+        for path, leaf in found:
+            key = self._key(path)
+            if not isinstance(leaf, Leaf):
+                raise OneiroError(
+                    f"the {name} space holds a {type(leaf).__name__} at key {key!r}, which has no fixed shape",
+                    "drop that key or wrap the environment so that it is a Box, Discrete, MultiDiscrete or MultiBinary",
+                )
+            if key in self.leaves:
+                raise OneiroError(f"two parts of the {name} space have the key {key!r}", "rename one")
+            self.leaves[key] = leaf
+        if not self.leaves:
+            raise OneiroError(f"the {name} space is empty", "give it at least one part")
+        self.unflatten = self._builder(space, ())
+        """From a function that gives each key's value to a value in this space."""
+
+    def flatten(self, value: Any) -> dict[str, Any]:
+        flat = {}
+        for key, path in self.paths.items():
+            part = value
+            try:
+                for name in path:
+                    part = part[name]
+            except (KeyError, IndexError, TypeError):
+                raise ValueError(f"it has no part {key!r}, which its space promises") from None
+            flat[key] = part
+        return flat
+
+    def arrays(self, value: Any) -> dict[str, np.ndarray]:
+        """Flatten one value into arrays of its leaves' shapes and dtypes, or raise ValueError."""
+        flat = self.flatten(value)
+        for key, leaf in self.leaves.items():
+            flat[key] = array = np.asarray(flat[key], leaf.dtype)
+            if array.shape != leaf.shape:
+                if array.squeeze().shape != tuple(side for side in leaf.shape or () if side != 1):
+                    raise ValueError(f"{key!r} has shape {array.shape}, but its space has {leaf.shape}")
+                flat[key] = array.reshape(leaf.shape or ())
+        return flat
+
+    def _key(self, path: Path) -> str:
+        return "/".join(map(str, path)) if path else self._name
+
+    def _builder(self, space: spaces.Space, path: Path) -> Callable[[Callable[[str], Any]], Any]:
+        if isinstance(space, spaces.Dict):
+            named = {name: self._builder(part, (*path, name)) for name, part in space.items()}
+            return lambda get: {name: build(get) for name, build in named.items()}
+        if isinstance(space, spaces.Tuple):
+            ordered = [self._builder(part, (*path, index)) for index, part in enumerate(space)]
+            return lambda get: tuple(build(get) for build in ordered)
+        key = self._key(path)
+        return lambda get: get(key)
+
+
+def _walk(space: spaces.Space, path: Path) -> Iterator[tuple[Path, spaces.Space]]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for name, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _walk(part, (*path, name))
+    else:
+        yield path, space
+
+
+def to_json(space: spaces.Space) -> dict[str, Any]:
+    """Describe a space that `FlatSpace` accepts."""
+    match space:
+        case spaces.Dict():
+            return {"type": "Dict", "parts": [[name, to_json(part)] for name, part in space.items()]}
+        case spaces.Tuple():
+            return {"type": "Tuple", "parts": [to_json(part) for part in space]}
+        case spaces.Box():
+            details = {"low": _bound(space.low), "high": _bound(space.high), "shape": space.shape}
+            return {"type": "Box", "dtype": str(space.dtype), **details}
+        case spaces.Discrete():
+            return {
+                "type": "Discrete",
+                "dtype": str(space.dtype),
+                "n": int(space.n),
+                "start": int(space.start),
+            }
+        case spaces.MultiDiscrete():
+            counts = {"n": space.nvec.tolist(), "start": space.start.tolist()}
+            return {"type": "MultiDiscrete", "dtype": str(space.dtype), **counts}
+        case _:
+            return {"type": "MultiBinary", "shape": space.shape}
+
+
+def from_json(data: Mapping[str, Any]) -> spaces.Space:
+    match data["type"]:
+        case "Dict":
+            return spaces.Dict([(name, from_json(part)) for name, part in data["parts"]])
+        case "Tuple":
+            return spaces.Tuple([from_json(part) for part in data["parts"]])
+        case "Box":
+            low, high = (np.array(data[side], data["dtype"]) for side in ("low", "high"))
+            return spaces.Box(np.full(data["shape"], low), np.full(data["shape"], high), dtype=data["dtype"])
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(data["n"], start=data["start"], dtype=data["dtype"])
+        case _:
+            return spaces.MultiBinary(data["shape"])
+
+
+def _bound(values: np.ndarray) -> Any:
+    """Return one number if all are equal. JSON has no infinity, so that is written as text."""
+    if values.size and (values == values.flat[0]).all():
+        values = values.ravel()[:1].reshape(())
+    return np.where(np.isinf(values), values.astype(str), values.astype(object)).tolist()

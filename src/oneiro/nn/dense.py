@@ -1,0 +1,58 @@
+"""Fully connected layers."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+Activation = Literal["tanh", "relu", "silu", "elu"]
+HIDDEN_GAIN = math.sqrt(2)
+
+
+class Linear(eqx.Module):
+    """An affine map that starts orthogonal, scaled by `gain`."""
+
+    weight: Float[Array, "inputs outputs"]
+    bias: Float[Array, " outputs"]
+
+    def __init__(self, inputs: int, outputs: int, *, gain: float = HIDDEN_GAIN, key: Array) -> None:
+        shape = (inputs, outputs)
+        self.weight = jax.nn.initializers.orthogonal(gain)(key, shape) if gain else jnp.zeros(shape)
+        self.bias = jnp.zeros(outputs)
+
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        return x @ self.weight.astype(x.dtype) + self.bias.astype(x.dtype)
+
+
+class MLP(eqx.Module):
+    """Hidden layers, then a linear output in float32."""
+
+    hidden: tuple[Linear, ...]
+    output: Linear
+    activation: Activation = eqx.field(static=True)
+
+    def __init__(
+        self,
+        inputs: int,
+        hidden: Sequence[int],
+        outputs: int,
+        *,
+        activation: Activation,
+        output_gain: float,
+        key: Array,
+    ) -> None:
+        widths = [inputs, *hidden]
+        keys = jax.random.split(key, len(widths))
+        self.hidden = tuple(Linear(*pair, key=keys[i]) for i, pair in enumerate(itertools.pairwise(widths)))
+        self.output = Linear(widths[-1], outputs, gain=output_gain, key=keys[-1])
+        self.activation = activation
+
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        for layer in self.hidden:
+            x = getattr(jax.nn, self.activation)(layer(x))
+        return self.output(x.astype(jnp.float32))

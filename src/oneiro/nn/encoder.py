@@ -1,0 +1,78 @@
+"""From a dict of observations to one feature vector."""
+
+from collections.abc import Sequence
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from oneiro.core.spec import Field
+from oneiro.nn.conv import Conv
+from oneiro.nn.dense import Linear
+
+# Each is (channels, size, stride) for every convolution, then the width of the dense layer.
+# The first is the network of Mnih et al. (2015), which needs 36 pixels a side.
+_LARGE = (((32, 8, 4), (64, 4, 2), (64, 3, 1)), 512)
+_SMALL = (((16, 4, 2), (32, 3, 2)), 128)
+
+
+class ImageEncoder(eqx.Module):
+    convolutions: tuple[Conv, ...]
+    dense: Linear
+
+    def __init__(self, shape: tuple[int, ...], *, key: Array) -> None:
+        height, width, channels = shape
+        stages, features = _LARGE if min(height, width) >= 36 else _SMALL
+        *keys, dense_key = jax.random.split(key, len(stages) + 1)
+        convolutions = []
+        for (outputs, size, stride), key in zip(stages, keys, strict=True):
+            size = min(size, height, width)
+            convolutions.append(Conv(channels, outputs, size, stride, key=key))
+            height, width, channels = (height - size) // stride + 1, (width - size) // stride + 1, outputs
+        self.convolutions = tuple(convolutions)
+        self.dense = Linear(height * width * channels, features, key=dense_key)
+
+    def __call__(self, x: Float[Array, "batch height width channels"]) -> Float[Array, "batch features"]:
+        for convolution in self.convolutions:
+            x = jax.nn.relu(convolution(x))
+        return jax.nn.relu(self.dense(x.reshape(len(x), -1)))
+
+
+class Encoder(eqx.Module):
+    """Joins each image's features, the discrete fields one-hot, and the continuous ones as they are."""
+
+    images: dict[str, ImageEncoder]
+    fields: tuple[Field, ...] = eqx.field(static=True)
+    precision: str = eqx.field(static=True)
+
+    def __init__(self, fields: tuple[Field, ...], precision: str, *, key: Array) -> None:
+        self.images = {
+            field.key: ImageEncoder(field.shape, key=jax.random.fold_in(key, index))
+            for index, field in enumerate(fields)
+            if field.kind == "image"
+        }
+        self.fields = fields
+        self.precision = precision
+
+    @property
+    def width(self) -> int:
+        return sum(self.images[f.key].dense.bias.size if f.kind == "image" else f.width for f in self.fields)
+
+    def __call__(self, obs: dict[str, Array]) -> Float[Array, "batch features"]:
+        return jnp.concatenate([self._encode(field, obs[field.key]) for field in self.fields], -1)
+
+    def _encode(self, field: Field, value: Array) -> Array:
+        if field.kind == "image":
+            return self.images[field.key](value.astype(self.precision) / 255)
+        value = value.reshape(len(value), field.size)
+        return (one_hot(value, field.classes) if field.kind == "discrete" else value).astype(self.precision)
+
+
+def one_hot(values: Int[Array, "batch variables"], classes: Sequence[int]) -> Array:
+    """Return every variable's one-hot code, side by side."""
+    if len(set(classes)) == 1:
+        return (values[..., None] == jnp.arange(classes[0])).reshape(len(values), -1)
+    variable = np.repeat(np.arange(len(classes)), classes)
+    return values[:, variable] == np.concatenate([np.arange(count) for count in classes])

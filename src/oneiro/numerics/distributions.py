@@ -1,0 +1,94 @@
+"""Distributions over actions. Sampling takes its noise as an input, and zero noise gives the mode."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from oneiro.core.spec import Field
+from oneiro.core.step import Action
+
+# Finite, because the entropy of a forbidden class would otherwise be 0 × ∞.
+_FORBIDDEN = -1e9
+
+
+class Categorical(NamedTuple):
+    """Independent categorical variables."""
+
+    log_probs: Float[Array, "batch variables classes"]
+
+    def sample(self, gumbel: Float[Array, "batch variables classes"]) -> Int[Array, "batch variables"]:
+        return jnp.argmax(self.log_probs + gumbel, -1)
+
+    def log_prob(self, value: Int[Array, "batch variables"]) -> Float[Array, " batch"]:
+        # Selecting by comparison keeps a scatter, which is slow, out of the gradient.
+        chosen = value[..., None] == jnp.arange(self.log_probs.shape[-1])
+        return jnp.where(chosen, self.log_probs, 0).sum((-2, -1))
+
+    def entropy(self) -> Float[Array, " batch"]:
+        return -(jnp.exp(self.log_probs) * self.log_probs).sum((-2, -1))
+
+
+class Normal(NamedTuple):
+    """Independent normal variables."""
+
+    mean: Float[Array, "batch variables"]
+    log_std: Float[Array, "batch variables"]
+
+    def sample(self, normal: Float[Array, "batch variables"]) -> Float[Array, "batch variables"]:
+        return self.mean + jnp.exp(self.log_std) * normal
+
+    def log_prob(self, value: Float[Array, "batch variables"]) -> Float[Array, " batch"]:
+        standardised = (value - self.mean) * jnp.exp(-self.log_std)
+        return -(standardised**2 / 2 + self.log_std + math.log(2 * math.pi) / 2).sum(-1)
+
+    def entropy(self) -> Float[Array, " batch"]:
+        return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum(-1)
+
+
+def categorical(
+    logits: Float[Array, "batch width"], classes: Sequence[int], allowed: Bool[Array, "batch width"] | None
+) -> Categorical:
+    """Cut `logits` into one variable for each entry of `classes`, padding the shorter ones."""
+    if allowed is not None:
+        logits = jnp.where(allowed, logits, _FORBIDDEN)
+    if len(set(classes)) > 1:
+        slots, counts = np.arange(max(classes)), np.array(classes)[:, None]
+        columns = np.cumsum(counts, 0) - counts + np.minimum(slots, counts - 1)
+        logits = jnp.where(slots < counts, logits[:, columns], _FORBIDDEN)
+    return Categorical(jax.nn.log_softmax(logits.reshape(len(logits), len(classes), -1)))
+
+
+class ActionDistribution(NamedTuple):
+    """One independent distribution for each field of an action."""
+
+    fields: tuple[Field, ...]
+    parts: tuple[Categorical | Normal, ...]
+
+    def sample(self, noise: dict[str, Array]) -> Action:
+        return {
+            field.key: part.sample(noise[field.key]).reshape(-1, *field.shape)
+            for field, part in zip(self.fields, self.parts, strict=True)
+        }
+
+    def log_prob(self, action: Action) -> Float[Array, " batch"]:
+        pairs = zip(self.fields, self.parts, strict=True)
+        return jnp.stack([part.log_prob(action[f.key].reshape(-1, f.size)) for f, part in pairs]).sum(0)
+
+    def entropy(self) -> Float[Array, " batch"]:
+        return jnp.stack([part.entropy() for part in self.parts]).sum(0)
+
+
+def action_noise(fields: Sequence[Field], key: Array) -> dict[str, Array]:
+    """Return one lane's noise for `ActionDistribution.sample`."""
+    keys = jax.random.split(key, len(fields)) if len(fields) > 1 else key[None]
+    return {
+        field.key: jax.random.gumbel(key, (field.size, max(field.classes)))
+        if field.kind == "discrete"
+        else jax.random.normal(key, (field.size,))
+        for field, key in zip(fields, keys, strict=True)
+    }

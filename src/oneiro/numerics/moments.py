@@ -1,0 +1,52 @@
+"""Means and variances over the rows that count."""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+
+def weighted_moments(
+    values: Float[Array, "batch *shape"], weight: Float[Array, " batch"]
+) -> tuple[Float[Array, "*shape"], Float[Array, "*shape"]]:
+    """Return the mean and the variance along axis 0. With no weight at all, both are 0."""
+    share = (weight / jnp.maximum(weight.sum(), 1e-8)).reshape(-1, *[1] * (values.ndim - 1))
+    mean = (share * values).sum(0)
+    return mean, (share * (values - mean) ** 2).sum(0)
+
+
+def standardise(values: Float[Array, " batch"], weight: Float[Array, " batch"]) -> Float[Array, " batch"]:
+    """Return values with mean 0 and variance 1. A single one stays as it is, or it would become 0."""
+    mean, variance = weighted_moments(values, weight)
+    return jnp.where((weight > 0).sum() > 1, (values - mean) / (jnp.sqrt(variance) + 1e-8), values)
+
+
+class RunningMoments(NamedTuple):
+    """The mean and variance of everything seen so far. Before any data it changes nothing."""
+
+    mean: Float[Array, "*shape"]
+    variance: Float[Array, "*shape"]
+    count: Float[Array, ""]  # type: ignore[assignment]
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...] = ()) -> Self:
+        return cls(jnp.zeros(shape), jnp.ones(shape), jnp.zeros(()))
+
+    @property
+    def scale(self) -> Float[Array, "*shape"]:
+        # The floors keep the rounding error of a constant from being blown up into a signal.
+        return jnp.sqrt(self.variance + (1e-5 * self.mean) ** 2 + 1e-12)
+
+    def update(self, values: Float[Array, "batch *shape"], weight: Float[Array, " batch"]) -> Self:
+        mean, variance = weighted_moments(values, weight)
+        count = self.count + weight.sum()
+        share = weight.sum() / jnp.maximum(count, 1)
+        shift = mean - self.mean
+        pooled = (1 - share) * self.variance + share * variance + share * (1 - share) * shift**2
+        return type(self)(self.mean + share * shift, pooled, count)
+
+    def normalise(self, values: Array) -> Array:
+        return (values - self.mean) / self.scale
+
+    def restore(self, values: Array) -> Array:
+        return values * self.scale + self.mean

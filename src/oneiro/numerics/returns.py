@@ -1,0 +1,29 @@
+"""Value targets from rollouts."""
+
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+
+def lambda_returns(
+    reward: Float[Array, "time batch"],
+    value: Float[Array, "time batch"],
+    last: Bool[Array, "time batch"],
+    terminal: Bool[Array, "time batch"],
+    *,
+    discount: float,
+    trace_decay: float,
+) -> Float[Array, "time-1 batch"]:
+    """Return the TD(λ) target of rows 0 to T-1; minus the value, it is the generalised advantage.
+
+    Rows follow `Step`, so the target of row t starts with `reward[t + 1]`. A `last` row starts no
+    transition, and callers mask its target.
+    """
+    # An episode's end always stops the trace, but after a time limit its final value still counts.
+    carry_over = discount * trace_decay * ~last[1:]
+    one_step = reward[1:] + (discount * ~terminal[1:] - carry_over) * value[1:]
+
+    def back_up(later: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        target = row[0] + row[1] * later
+        return target, target
+
+    return lax.scan(back_up, value[-1], (one_step, carry_over), reverse=True)[1]

@@ -1,0 +1,41 @@
+"""Pytrees as flat dicts of NumPy arrays, named by key path."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from oneiro.core.errors import OneiroError
+from oneiro.core.interfaces import PyTree
+
+
+def name_leaves(tree: PyTree) -> dict[str, np.ndarray]:
+    return {
+        _name(path): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def fill_tree(template: PyTree, arrays: dict[str, np.ndarray]) -> PyTree:
+    """Return a tree on the device, shaped like `template`, from what `name_leaves` gave."""
+
+    def fill(path: Any, wanted: Any) -> jax.Array:
+        found: Any = arrays.get(_name(path))
+        if found is not None and _is_key(wanted):
+            found = jax.random.wrap_key_data(found)
+        if found is None or (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
+            raise OneiroError(
+                f"the checkpoint does not fit the run's settings at {_name(path)}",
+                "undo any change to the run's config.yaml",
+            )
+        return jax.device_put(found)
+
+    return jax.tree.map_with_path(fill, template)
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

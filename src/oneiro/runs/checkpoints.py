@@ -1,0 +1,129 @@
+"""A run's checkpoints: folders of safetensors files, with a manifest that holds their hashes."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from oneiro.core import settings
+from oneiro.core.errors import OneiroError, TrainingError, warn
+from oneiro.runs.ledger import Ledger
+from oneiro.runs.storage import NewerFormat, read_json, to_json, write_atomically, write_durably
+
+Arrays = dict[str, np.ndarray]
+_MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    ledger: Ledger
+    stores: dict[str, Arrays]
+    """`state` is the algorithm's pytree and `lanes` the environments' position."""
+    sha256: str
+    """Of the file that holds `state`."""
+
+
+class Checkpoints:
+    def __init__(self, run: Path) -> None:
+        self._folder = run / "checkpoints"
+
+    def steps(self) -> list[int]:
+        matches = (re.fullmatch(r"step-(\d+)", path.name) for path in self._folder.glob("step-*"))
+        return sorted(int(match[1]) for match in matches if match)
+
+    def path(self, step: int) -> Path:
+        return self._folder / f"step-{step:010d}"
+
+    def save(self, ledger: Ledger, stores: Mapping[str, Arrays]) -> None:
+        """Write a checkpoint whole or not at all. One that exists for this step only gets the new ledger."""
+        final = self.path(ledger.steps)
+        partial = self._folder / ".partial"
+        try:
+            if final.exists():
+                manifest = read_json(final / _MANIFEST) | {"ledger": settings.dump(ledger)}
+                write_atomically(final / _MANIFEST, to_json(manifest))
+                return
+            partial.mkdir(parents=True)
+            hashes = {}
+            for name, arrays in stores.items():
+                content = safetensors.numpy.save({k: np.asarray(x, order="C") for k, x in arrays.items()})
+                write_durably(partial / f"{name}.safetensors", content)
+                hashes[name] = hashlib.sha256(content).hexdigest()
+            write_durably(partial / _MANIFEST, to_json({"sha256": hashes, "ledger": settings.dump(ledger)}).encode())
+            partial.rename(final)
+        except OSError as error:
+            shutil.rmtree(partial, ignore_errors=True)
+            raise TrainingError(
+                f"cannot write a checkpoint in {self._folder}: {error.strerror}",
+                "earlier checkpoints are whole; make room, then use `oneiro resume`",
+            ) from None
+
+    def load(self, step: int) -> Checkpoint:
+        path = self.path(step)
+        manifest = read_json(path / _MANIFEST, "sha256", "ledger")
+        stores = {}
+        try:
+            for name in {"state", "lanes", *manifest["sha256"]}:
+                file = path / f"{Path(name).name}.safetensors"
+                content = file.read_bytes()
+                if hashlib.sha256(content).hexdigest() != manifest["sha256"][name]:
+                    raise ValueError(f"{file.name} does not match its hash")
+                stores[name] = safetensors.numpy.load(content)
+            ledger = settings.build(Ledger, manifest["ledger"])
+            if ledger.steps != step:
+                raise ValueError(f"its manifest is that of step {ledger.steps}")
+        except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+            raise OneiroError(f"the checkpoint {path} is damaged: {error}") from None
+        return Checkpoint(ledger, stores, manifest["sha256"]["state"])
+
+    def latest(self) -> Checkpoint:
+        """Return the newest checkpoint that is whole, with a warning for each newer one."""
+        for step in reversed(self.steps()):
+            if checkpoint := self.load_or_warn(step):
+                return checkpoint
+        raise OneiroError(
+            f"{self._folder} holds no whole checkpoint",
+            f"restore one from a copy, or train again from {self._folder.parent / 'config.yaml'}",
+        )
+
+    def load_or_warn(self, step: int) -> Checkpoint | None:
+        try:
+            return self.load(step)
+        except NewerFormat:
+            raise
+        except OneiroError as error:
+            warn(f"{str(error).splitlines()[0]}; using another checkpoint")
+            return None
+
+    def discard_after(self, step: int) -> None:
+        """Clear away what a crash left beyond the checkpoint that training goes on from."""
+        if (self._folder / ".partial").exists():
+            warn(f"the run ended while it was saving a checkpoint; going on from step {max(step, 0):,}")
+            shutil.rmtree(self._folder / ".partial")
+        for later in self.steps():
+            if later > step:
+                self._remove(later)
+
+    def prune(self, keep: int) -> None:
+        """Keep the latest few, and the best that each of them knows of, since any may be resumed from."""
+        steps = self.steps()
+        kept = set(steps[-max(keep, 2) :])
+        for step in tuple(kept):
+            try:
+                kept.add(read_json(self.path(step) / _MANIFEST, "ledger")["ledger"].get("best_step"))
+            except OneiroError:
+                continue  # Damaged, so nothing will resume from it.
+        for step in set(steps) - kept:
+            self._remove(step)
+
+    def _remove(self, step: int) -> None:
+        # Renamed first, so that a crash never leaves half a checkpoint under its own name.
+        doomed = self._folder / ".removed"
+        shutil.rmtree(doomed, ignore_errors=True)
+        shutil.rmtree(self.path(step).rename(doomed))

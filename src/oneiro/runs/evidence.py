@@ -1,0 +1,144 @@
+"""Evaluate a stored run, write its evidence, and check that evidence by playing it again."""
+
+import contextlib
+import math
+import os
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from oneiro.core import settings
+from oneiro.core.errors import OneiroError, warn
+from oneiro.core.interfaces import Policy
+from oneiro.core.spec import Spec
+from oneiro.envs.collection import Collector
+from oneiro.envs.make import Factory, reference_id, split_env
+from oneiro.envs.settings import EnvSettings
+from oneiro.runs.checkpoints import Checkpoint
+from oneiro.runs.evaluation import Report, open_for_evaluation, play
+from oneiro.runs.goal import Actions, Goal, load_goal
+from oneiro.runs.recipe import Recipe
+from oneiro.runs.run import CheckpointChoice, Run, RunFiles, files_of
+from oneiro.runs.sheets import flatten
+from oneiro.runs.storage import NewerFormat
+
+RunLike = Run | str | os.PathLike[str]
+
+
+def evaluate(
+    run: RunLike,
+    *,
+    env: str | Factory | None = None,
+    goal: str | os.PathLike[str] | None = None,
+    episodes: int | None = None,
+    actions: Actions | None = None,
+    checkpoint: CheckpointChoice = "best",
+) -> Report:
+    """Play a run's agent under its goal, or under `goal`; the other arguments replace parts of that.
+
+    Nothing in the run's folder changes.
+    """
+    files = files_of(run)
+    return evaluate_checkpoint(files, files.checkpoint(checkpoint), env, goal, episodes, actions)
+
+
+def evaluate_checkpoint(
+    files: RunFiles,
+    checkpoint: Checkpoint,
+    env: str | Factory | None = None,
+    goal: str | os.PathLike[str] | None = None,
+    episodes: int | None = None,
+    actions: str | None = None,
+) -> Report:
+    protocol = files.recipe.protocol if goal is None else load_goal(os.fspath(goal))
+    changes = {name: value for name, value in (("episodes", episodes), ("actions", actions)) if value is not None}
+    protocol = settings.build(Goal, settings.dump(protocol) | changes)
+    policy = files.policy(checkpoint, greedy=protocol.actions == "greedy")
+    return play_goal(files, policy, protocol, env)
+
+
+def play_goal(
+    files: RunFiles,
+    policy: Policy,
+    goal: Goal,
+    env: str | Factory | None = None,
+    stop: threading.Event | None = None,
+) -> Report:
+    with open_goal_env(files.recipe, goal, files.codec.spec, files.factory, files.path, env) as collector:
+        report = play(collector, policy, goal, stop)
+    if report.cut:
+        warn(
+            f"{report.cut} of {report.episodes} episodes had not ended and were cut at the limit of "
+            f"{goal.max_steps:,} steps; set goal.max_steps or env.time_limit to change that"
+        )
+    return report
+
+
+@contextlib.contextmanager
+def open_goal_env(
+    recipe: Recipe, goal: Goal, spec: Spec, factory: Factory | None, path: Path | None, env: Any = None
+) -> Iterator[Collector]:
+    """Open the goal's environment, or `env` in its place, as the recipe's agent sees it."""
+    task = _goal_task(recipe, goal)
+    if env is not None:
+        env_id, factory = split_env(env)
+        same = env_id == task.id or task.id is None
+        task = replace(task, id=env_id, kwargs=task.kwargs if same else {})
+    with open_for_evaluation(task, factory, goal.episodes, spec, path) as collector:
+        yield collector
+
+
+def _goal_task(recipe: Recipe, goal: Goal) -> EnvSettings:
+    if goal.env and goal.env.id:
+        return replace(recipe.env, **vars(goal.env))
+    given = {name: value for name, value in vars(goal.env).items() if value} if goal.env else {}
+    return replace(recipe.env, id=reference_id(recipe.env), **given)
+
+
+def describe_evidence(recipe: Recipe, checkpoint: Checkpoint, report: Report) -> dict[str, Any]:
+    """Return the content of evidence.json."""
+    goal, step = report.goal, checkpoint.ledger.steps
+    episodes = zip(report.seeds, report.returns, report.lengths, strict=True)
+    return {
+        "passed": report.passed,
+        "mean_return": report.mean_return,
+        "interval": list(interval) if (interval := report.interval) else None,
+        "goal": settings.dump(goal) if recipe.goal else None,
+        "within_budget": step <= goal.budget if goal.budget else None,
+        "env": _goal_task(recipe, goal).id,
+        "actions": goal.actions,
+        "max_steps": goal.max_steps,
+        "cut": report.cut,
+        "checkpoint": {"step": step, "sha256": checkpoint.sha256},
+        "episodes": [{"seed": seed, "return": score, "length": length} for seed, score, length in episodes],
+    }
+
+
+def verify(run: RunLike, *, env: str | Factory | None = None) -> tuple[Report | None, list[str]]:
+    """Gather a run's evidence again. Return the new report, and every way in which the stored one differs."""
+    files = files_of(run)
+    if (stored := files.evidence()) is None:
+        raise OneiroError(f"{files.path} has no evidence yet", f"finish it with `oneiro resume {files.path}`")
+    try:
+        checkpoint = files.checkpoints.load(int(stored["checkpoint"]["step"]))
+    except NewerFormat:
+        raise
+    except (OneiroError, KeyError, TypeError, ValueError) as error:
+        return None, [f"the evidence's checkpoint cannot be used: {str(error).splitlines()[0]}"]
+    report = evaluate_checkpoint(files, checkpoint, env)
+    said, found = _by_name(stored), _by_name(describe_evidence(files.recipe, checkpoint, report))
+    names = [name for name in found | said if name != "format" and not _same(said.get(name), found.get(name))]
+    return report, [f"{name}: the evidence says {said.get(name)}, the repeat {found.get(name)}" for name in names]
+
+
+def _by_name(evidence: dict[str, Any]) -> dict[str, Any]:
+    return flatten({key: dict(enumerate(v)) if isinstance(v, list) else v for key, v in evidence.items()})
+
+
+def _same(said: Any, found: Any) -> bool:
+    """Another processor may round differently, but an episode that goes another way still shows."""
+    if isinstance(said, float) and isinstance(found, float):
+        return math.isclose(said, found, rel_tol=1e-6, abs_tol=1e-9)
+    return bool(said == found)

@@ -1,0 +1,141 @@
+"""A run's folder: creating it without harming anything, locking it, and its run.json."""
+
+import contextlib
+import itertools
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import filelock
+import jax
+
+import oneiro
+from oneiro.core.errors import OneiroError, suggest
+from oneiro.envs.codec import Codec
+from oneiro.envs.spaces import to_json as space_to_json
+from oneiro.runs.recipe import Recipe
+from oneiro.runs.storage import read_json, to_json, write_atomically
+from oneiro.runs.yaml_files import to_yaml
+
+
+def refuse_occupied(path: Path) -> None:
+    if (path / "run.json").exists():
+        raise OneiroError(f"{path} already holds a run", f"go on with `oneiro resume {path}`, or choose another --out")
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise OneiroError(f"{path} exists and is not an empty folder", "choose another --out")
+
+
+@contextlib.contextmanager
+def create(out: Path | None, name: str, recipe: Recipe, codec: Codec) -> Iterator[Path]:
+    """Make a run in `out`, or in the first free runs/NAME-N, and hold its lock."""
+    numbered = (Path("runs", f"{name}-{number}") for number in itertools.count(1))
+    info = to_json(_describe(recipe, codec))
+    for path in [out] if out else numbered:
+        try:
+            if (out or not path.exists()) and _lay_out(path, recipe, info):
+                break
+        except OSError as error:
+            raise OneiroError(f"cannot create a run in {path}: {error.strerror}", "choose another --out") from None
+    else:
+        raise OneiroError(f"{path} has just been taken by another run", "choose another --out")
+    with hold(path):
+        yield path
+
+
+def _lay_out(path: Path, recipe: Recipe, info: str) -> bool:
+    """Write the first two files, or return False if another process was quicker."""
+    if path.exists():
+        # An empty folder that the user made may be a mount or their working folder, so it is not replaced.
+        with hold(path):
+            if (path / "run.json").exists():
+                return False
+            write_config(path, recipe)
+            write_atomically(path / "run.json", info)
+        return True
+    # Renaming makes the run appear whole, so it can be resumed whenever the process is killed.
+    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    draft.mkdir(parents=True, exist_ok=True)
+    try:
+        write_config(draft, recipe)
+        write_atomically(draft / "run.json", info)
+        draft.rename(path)
+    except OSError:
+        shutil.rmtree(draft)
+        if path.exists():
+            return False
+        raise
+    return True
+
+
+@contextlib.contextmanager
+def hold(path: Path) -> Iterator[None]:
+    """Lock a run. The system lets go of the lock however the process ends."""
+    lock = filelock.FileLock(path / ".lock")
+    try:
+        lock.acquire(timeout=0.2)  # Long enough for a glance from `is_held` to end.
+    except filelock.Timeout:
+        raise OneiroError(f"another process is training {path}", "wait for it to end, or stop it") from None
+    except OSError as error:
+        raise OneiroError(f"cannot write in {path}: {error.strerror}", "copy the run elsewhere") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_held(path: Path) -> bool:
+    try:
+        with filelock.FileLock(path / ".lock", timeout=0):
+            return False
+    except OSError as error:
+        return isinstance(error, filelock.Timeout)
+
+
+def read_info(path: Path) -> dict[str, Any]:
+    if not (path / "run.json").exists():
+        runs = [str(found.parent) for folder in (path.parent, path) for found in folder.glob("*/run.json")]
+        cause = f"{path} is not a run: it has no run.json" if path.exists() else f"there is no run at {path}"
+        raise OneiroError(cause, suggest(str(path), runs, "give the folder that `oneiro train` wrote"))
+    return read_json(path / "run.json", "status", "steps", "spaces")
+
+
+def update_info(path: Path, **changes: Any) -> None:
+    write_atomically(path / "run.json", to_json(read_info(path) | changes))
+
+
+def write_config(path: Path, recipe: Recipe) -> None:
+    write_atomically(path / "config.yaml", to_yaml(recipe.to_values()))
+
+
+def _describe(recipe: Recipe, codec: Codec) -> dict[str, Any]:
+    packages = ("jax", "jaxlib", "equinox", "optax", "gymnasium", "numpy")
+    versions = {"oneiro": oneiro.__version__, "python": platform.python_version()}
+    return {
+        "status": "running",
+        "reason": None,
+        "steps": 0,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "command": sys.argv,
+        "git_commit": _git_commit(),
+        "versions": versions | {name: version(name) for name in packages},
+        "devices": [device.device_kind for device in jax.devices()[: recipe.trainer.devices]],
+        "spaces": {
+            "obs": space_to_json(codec.observations.space),
+            "action": space_to_json(codec.actions.space),
+        },
+    }
+
+
+def _git_commit() -> str | None:
+    """Return the commit of the working folder, which is where the user's own code usually lives."""
+    if not shutil.which("git"):
+        return None
+    result = subprocess.run(["git", "rev-parse", "--verify", "-q", "HEAD"], capture_output=True, text=True)
+    return result.stdout.strip() or None

@@ -1,0 +1,43 @@
+"""Set JAX up for a run: its compilation cache, devices and precision."""
+
+import contextlib
+from typing import Literal
+
+import jax
+import numpy as np
+import platformdirs
+from jax.sharding import Mesh
+
+from oneiro.core.errors import OneiroError
+from oneiro.numerics.sharding import AXIS
+
+_CACHE_BYTES = 2**30
+
+
+def keep_compilations() -> None:
+    """Keep compiled programs between processes, unless the user has set JAX's cache up themselves."""
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    with contextlib.suppress(OSError):  # Without a writable home, every process compiles for itself.
+        folder = platformdirs.user_cache_path("oneiro", ensure_exists=True)
+        jax.config.update("jax_compilation_cache_dir", str(folder / "jax"))
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def make_mesh(devices: int) -> Mesh | None:
+    """Call this before any array exists: only then can the CPU still be split into several devices."""
+    if devices == 1:
+        return None
+    with contextlib.suppress(RuntimeError):
+        jax.config.update("jax_num_cpu_devices", devices)
+    if (found := jax.local_device_count()) < devices:
+        fix = f"set JAX_NUM_CPU_DEVICES={devices} before Python starts, or " if jax.default_backend() == "cpu" else ""
+        raise OneiroError(f"trainer.devices is {devices}, but JAX has {found}", f"{fix}use trainer.devices={found}")
+    return Mesh(np.array(jax.local_devices()[:devices]), (AXIS,))
+
+
+def best_precision() -> Literal["bfloat16", "float32"]:
+    device = jax.local_devices()[0]
+    has_bfloat16 = device.platform == "tpu" or float(getattr(device, "compute_capability", 0)) >= 8
+    return "bfloat16" if has_bfloat16 else "float32"

@@ -1,0 +1,153 @@
+"""How to train: the checked, complete settings of a run."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from oneiro.core import settings
+from oneiro.core.errors import OneiroError
+from oneiro.core.interfaces import Algorithm
+from oneiro.core.registry import ALGORITHMS
+from oneiro.core.settings import Count, Positive, Whole
+from oneiro.envs.settings import EnvSettings
+from oneiro.runs.goal import Goal
+from oneiro.runs.sheets import Sheet, flatten, overlay
+
+_DEFAULT_STEPS = 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainerSettings:
+    """How the trainer computes, logs, evaluates and saves."""
+
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """The type of activations; weights stay float32. `auto` is bfloat16 on accelerators that have it."""
+    accumulate: Count = 1
+    """Compute each gradient in at least this many equal pieces, for the same result in less memory."""
+    devices: Count = 1
+    """How many devices share the lanes and each batch."""
+    horizon: Count | None = None
+    """The steps over which schedules and stages run; by default the budget that the run starts with."""
+    log_every: Count = 1
+    """Steps between rows of `metrics.jsonl`. A row holds at least one advance of the algorithm."""
+    eval_every: Count | None = 50_000
+    """Steps between the evaluations that choose the best checkpoint; with null, the last one is used."""
+    eval_episodes: Count = 20
+    """Episodes in each of those evaluations, and in the evidence of a run without a goal."""
+    stop_on_goal: bool = False
+    """Stop once such an evaluation meets the goal."""
+    patience: Count | None = None
+    """Stop after this many evaluations in a row without a better mean return."""
+    checkpoint_minutes: Positive = 1.0
+    """Minutes between checkpoints. The start, each new best and the end are saved too."""
+    checkpoint_every: Count | None = None
+    """Also save every so many steps."""
+    keep: Count = 3
+    """How many of the latest checkpoints are kept besides the best; never fewer than two."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings:
+    """All of a recipe but its algorithm, whose name decides which settings it has."""
+
+    description: str = ""
+    """One line for `oneiro list`."""
+    seed: Whole = 0
+    """Decides the first weights and the seeds of training episodes."""
+    steps: Count | None = None
+    """The budget in environment steps; with no `minutes` either, the goal's budget or 100,000."""
+    minutes: Positive | None = None
+    """A wall-clock budget. With both, the first to run out ends training."""
+    env: EnvSettings = field(default_factory=EnvSettings)
+    trainer: TrainerSettings = field(default_factory=TrainerSettings)
+    goal: Goal | None = None
+    """A shipped goal's name, a YAML file, or a section."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(RunSettings):
+    algo_name: str
+    algo: Algorithm
+
+    @property
+    def protocol(self) -> Goal:
+        """The goal, or else one without conditions."""
+        return self.goal or Goal(episodes=self.trainer.eval_episodes)
+
+    def to_values(self) -> dict[str, Any]:
+        """Return the plain data that resolves to this same recipe."""
+        rest = RunSettings(**{part.name: getattr(self, part.name) for part in dataclasses.fields(RunSettings)})
+        values = settings.dump(rest)
+        last = {name: values.pop(name) for name in ("trainer", "goal")}
+        return values | {"algo": {"name": self.algo_name} | settings.dump(self.algo)} | last
+
+
+def resolve(sheet: Sheet) -> Recipe:
+    """Check every setting and fill in the defaults."""
+    values = {key: value for key, value in sheet.values.items() if value is not None}
+    algo_values = dict(values.pop("algo", {}))
+    name = algo_values.pop("name", None)
+    algorithm = ALGORITHMS[str(name)] if name else None
+    algo_names = ("algo", "extends", *settings.names(algorithm, "algo."))
+    rest = settings.build(RunSettings, values, origins=sheet.origins, elsewhere=algo_names)
+    if algorithm is None:
+        raise OneiroError("the recipe names no algorithm", f"set algo to one of {', '.join(ALGORITHMS.names())}")
+    other_names = tuple(settings.names(RunSettings))
+    algo = settings.build(algorithm, algo_values, prefix="algo.", origins=sheet.origins, elsewhere=other_names)
+
+    recipe = Recipe(**vars(rest), algo_name=name, algo=algo)
+    trainer, goal = recipe.trainer, recipe.protocol
+    if trainer.stop_on_goal and not goal.conditions:
+        raise OneiroError("trainer.stop_on_goal needs a goal with a condition", "name one with goal=...")
+    if (trainer.stop_on_goal or trainer.patience) and not trainer.eval_every:
+        raise OneiroError("stopping early needs periodic evaluation", "set trainer.eval_every")
+    if recipe.steps is None and recipe.minutes is None:
+        recipe = dataclasses.replace(recipe, steps=goal.budget or _DEFAULT_STEPS)
+    return recipe
+
+
+def recipe_schema(recipe: Recipe) -> dict[str, Any]:
+    """Return the JSON schema of recipe files for this recipe's algorithm."""
+    schema, algo = settings.schema(RunSettings), settings.schema(type(recipe.algo))
+    schema["$defs"] |= algo.pop("$defs", {})
+    algo["properties"]["name"] = {"const": recipe.algo_name}
+    sections = schema["properties"] | {"algo": algo}
+    short = {name: {"anyOf": [{"type": "string"}, sections[name]]} for name in ("env", "algo", "goal")}
+    return schema | {"title": "Recipe", "properties": sections | short | {"extends": {"type": "string"}}}
+
+
+_FREE_ON_RESUME = (
+    "description",
+    "steps",
+    "minutes",
+    "env.workers",
+    "env.worker_timeout",
+    "trainer.devices",
+    "trainer.log_every",
+    "trainer.eval_every",
+    "trainer.stop_on_goal",
+    "trainer.patience",
+    "trainer.checkpoint_minutes",
+    "trainer.checkpoint_every",
+    "trainer.keep",
+)
+
+
+def amend(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
+    """Apply overrides to a run that has begun, refusing any that would change what it is."""
+    amended = resolve(overlay(Sheet(recipe.to_values()), overrides))
+    old, new = flatten(recipe.to_values()), flatten(amended.to_values())
+    # A run on a Python callable may be given an id, since the command line cannot pass a callable.
+    free = {*_FREE_ON_RESUME, *(["env.id"] if recipe.env.id is None else [])}
+    changed = [key for key in new | old if key not in free and old.get(key) != new.get(key)]
+    if changed:
+        named = "algo.name" if "algo.name" in changed else ", ".join(changed)
+        raise OneiroError(
+            f"{named} cannot change when a run resumes",
+            f"start a new run for that; a resume can change {', '.join(_FREE_ON_RESUME)}",
+        )
+    if amended.steps != recipe.steps and recipe.trainer.horizon is None:
+        # Written down, the first budget lets config.yaml repeat the extended run.
+        amended = dataclasses.replace(amended, trainer=dataclasses.replace(amended.trainer, horizon=recipe.steps))
+    return amended

@@ -1,0 +1,150 @@
+"""A run, opened from its folder."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import jax
+
+from oneiro.agents.agent import Agent
+from oneiro.core.errors import OneiroError
+from oneiro.core.interfaces import Policy, PyTree, Setup
+from oneiro.envs.codec import Codec
+from oneiro.envs.make import Factory
+from oneiro.envs.spaces import from_json
+from oneiro.numerics.trees import fill_tree
+from oneiro.runs import folder
+from oneiro.runs.checkpoints import Checkpoint, Checkpoints
+from oneiro.runs.machine import keep_compilations
+from oneiro.runs.metrics import read_metrics
+from oneiro.runs.recipe import resolve
+from oneiro.runs.sheets import Sheet
+from oneiro.runs.storage import read_json
+from oneiro.runs.yaml_files import read_yaml
+
+CheckpointChoice = Literal["best", "latest"] | int
+
+
+class RunFiles:
+    """What the rest of oneiro reads from a run. Opening one runs no code from it."""
+
+    def __init__(self, path: str | os.PathLike[str], factory: Factory | None = None) -> None:
+        keep_compilations()
+        self.path = Path(path).expanduser()
+        self.factory = factory
+        self.info = folder.read_info(self.path)
+        self.recipe = resolve(Sheet(*read_yaml(self.path / "config.yaml")))
+        self.checkpoints = Checkpoints(self.path)
+
+    @functools.cached_property
+    def codec(self) -> Codec:
+        try:
+            spaces = [from_json(self.info["spaces"][name]) for name in ("obs", "action")]
+        except (KeyError, TypeError, ValueError, AssertionError) as error:
+            raise OneiroError(f"the spaces in {self.path / 'run.json'} are damaged: {error!r}") from None
+        return Codec(spaces[0], spaces[1], self.recipe.env)
+
+    def evidence(self) -> dict[str, Any] | None:
+        path = self.path / "evidence.json"
+        keys = ("checkpoint", "episodes", "mean_return", "interval", "passed")
+        return read_json(path, *keys) if path.exists() else None
+
+    def checkpoint(self, choice: CheckpointChoice) -> Checkpoint:
+        steps = self.checkpoints.steps()
+        if choice in steps:
+            return self.checkpoints.load(int(choice))
+        if choice not in ("best", "latest"):
+            raise OneiroError(
+                f"{self.path} has no checkpoint {choice}",
+                f"choose from best, latest, {', '.join(map(str, steps))}",
+            )
+        latest = self.checkpoints.latest()
+        if choice == "latest":
+            return latest
+        evidence = self.evidence()
+        best = evidence["checkpoint"].get("step") if evidence else latest.ledger.best_step
+        # A best that is not older than the latest whole checkpoint is that one, or is damaged.
+        is_older = isinstance(best, int) and best < latest.ledger.steps
+        return (self.checkpoints.load_or_warn(best) if best is not None and is_older else None) or latest
+
+    def state(self, checkpoint: Checkpoint) -> PyTree:
+        algorithm = self.recipe.algo
+        setup = Setup(self.codec.spec, algorithm.lanes, self.recipe.trainer.precision)
+        template = jax.eval_shape(lambda: algorithm.init(setup, jax.random.key(0)))
+        return fill_tree(template, checkpoint.stores["state"])
+
+    def policy(self, checkpoint: Checkpoint, *, greedy: bool) -> Policy:
+        return self.recipe.algo.policy(self.state(checkpoint), greedy=greedy)
+
+
+class Run:
+    """All that one training produced. Get one from `train`, `resume` or `load`."""
+
+    def __init__(self, files: RunFiles) -> None:
+        self._files = files
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, status={self.status!r}, steps={self.steps}, passed={self.passed})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def path(self) -> Path:
+        return self._files.path
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The resolved settings, as in config.yaml."""
+        return self._files.recipe.to_values()
+
+    @property
+    def status(self) -> str:
+        """One of running, finished, interrupted, failed and killed."""
+        status = folder.read_info(self.path)["status"]
+        return "killed" if status == "running" and not folder.is_held(self.path) else status
+
+    @property
+    def steps(self) -> int:
+        """Environment steps up to the latest checkpoint."""
+        return max(self._files.checkpoints.steps(), default=0)
+
+    @property
+    def evidence(self) -> dict[str, Any] | None:
+        """The content of evidence.json; None until the run has finished."""
+        return self._files.evidence()
+
+    @property
+    def mean_return(self) -> float | None:
+        return (self.evidence or {}).get("mean_return")
+
+    @property
+    def passed(self) -> bool | None:
+        """Whether the evidence meets the goal; None without a goal or without evidence."""
+        return (self.evidence or {}).get("passed")
+
+    def metrics(self) -> list[dict[str, Any]]:
+        """Return the rows of metrics.jsonl."""
+        return read_metrics(self.path)
+
+    def agent(
+        self, deterministic: bool = True, *, checkpoint: CheckpointChoice = "best", seed: int | None = None
+    ) -> Agent:
+        """Return the agent of the best checkpoint, of the latest, or of the one at a given step.
+
+        Unless `deterministic`, it draws its actions, from a random stream that `seed` fixes.
+        """
+        files = self._files
+        policy = files.policy(files.checkpoint(checkpoint), greedy=deterministic)
+        return Agent(policy, files.codec, files.recipe.env, seed)
+
+
+def load(path: str | os.PathLike[str]) -> Run:
+    """Open a run's folder. It needs no simulator and imports nothing that the run names."""
+    return Run(RunFiles(path))
+
+
+def files_of(run: Run | str | os.PathLike[str]) -> RunFiles:
+    """Read a run afresh. One that `train` returned still knows the callable that it was trained on."""
+    return RunFiles(run, run._files.factory if isinstance(run, Run) else None)

@@ -1,0 +1,207 @@
+"""The one training loop: budgets, stages, logging, evaluation and checkpoints around any algorithm."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from oneiro.core.errors import Interrupted, TrainingError
+from oneiro.core.interfaces import PyTree, Stage
+from oneiro.envs import seeds
+from oneiro.envs.collection import Collector, Tally
+from oneiro.numerics.trees import name_leaves
+from oneiro.runs.checkpoints import Checkpoints
+from oneiro.runs.evaluation import Report, play
+from oneiro.runs.ledger import Ledger, Window
+from oneiro.runs.metrics import MetricsLog
+from oneiro.runs.progress import Callback, Progress
+from oneiro.runs.recipe import Recipe
+
+_RECENT_ADVANCES = 10
+_DIVERGED = "lower algo.learning_rate, or look for huge rewards or observations"
+
+
+class Trainer:
+    """Every decision that shapes training follows from the ledger, which is why a resume is exact."""
+
+    def __init__(
+        self,
+        path: Path,
+        recipe: Recipe,
+        state: PyTree,
+        ledger: Ledger,
+        collector: Collector,
+        evaluator: Collector | None,
+        stop: threading.Event,
+    ) -> None:
+        self.state, self.ledger = state, ledger
+        self._path, self._recipe, self._settings = path, recipe, recipe.trainer
+        self._collector, self._evaluator, self._stop = collector, evaluator, stop
+        self._stages = tuple(recipe.algo.stages())
+        self._stage = self._current_stage()[0]
+        self._checkpoints = Checkpoints(path)
+        self._saved = replace(ledger)
+        self._clock_start = time.monotonic() - ledger.seconds
+        self._recent: deque[Tally] = deque(maxlen=_RECENT_ADVANCES)
+
+    def train(self, callbacks: Sequence[Callback]) -> str:
+        """Train until there is a reason to stop, write a checkpoint, and return that reason."""
+        self._log = MetricsLog(self._path, self.ledger.logged_bytes)
+        try:
+            self._save()
+            try:
+                reason = self._loop(callbacks)
+            except Interrupted:
+                self._save()
+                raise
+            if reason != "callback":  # A run that was stopped on its way goes on with the same window.
+                self._write_row()
+            self._save()
+            return reason
+        finally:
+            self._log.close()
+
+    def latest_is_best(self) -> bool:
+        """Compare the final state with the best so far. The ledger is not told, so an extension is unaffected."""
+        ledger = self.ledger
+        if ledger.best_return is None or ledger.best_step == ledger.steps or self._evaluator is None:
+            return True
+        return ledger.evaluated_step < ledger.steps and self._play().mean_return >= ledger.best_return
+
+    def _loop(self, callbacks: Sequence[Callback]) -> str:
+        self._keep_records()  # An interruption may have cut the last evaluation short.
+        while not (reason := reason_to_stop(self._recipe, self.ledger)):
+            if self._stop.is_set():
+                raise Interrupted
+            metrics = self._advance()
+            progress = self._progress(metrics | self._keep_records())
+            try:
+                answers = [callback(progress) for callback in callbacks]
+            except BaseException:
+                self._save()
+                raise
+            if any(isinstance(answer, bool | np.bool_) and answer for answer in answers):
+                return "callback"
+        return reason
+
+    def _advance(self) -> dict[str, float]:
+        ledger = self.ledger
+        self._stage, progress = self._current_stage()
+        try:
+            self.state, results, tally = self._collector.run(self._stage.advance, self.state, progress)
+        except TrainingError as error:
+            raise TrainingError(str(error), f"the run was at step {ledger.steps:,}") from error.__cause__
+        if not tally.steps:
+            raise TrainingError(
+                f"the stage {self._stage.name} made no transition in one advance", "collect at least two rows"
+            )
+        metrics = {name: float(value) for name, value in results.items()}
+        if broken := [name for name, value in metrics.items() if not math.isfinite(value)]:
+            name = next((name for name in broken if name.startswith("loss")), broken[0])
+            raise TrainingError(f"{name} became {metrics[name]} after step {ledger.steps:,}", _DIVERGED)
+        ledger.steps += int(tally.steps)
+        ledger.episodes += int(tally.episodes)
+        ledger.advance_rows = int(tally.rows)
+        ledger.seconds = time.monotonic() - self._clock_start
+        ledger.window.add(tally, metrics)
+        if tally.episodes:
+            self._recent.append(tally)
+        return metrics
+
+    def _current_stage(self) -> tuple[Stage, float]:
+        """Return the stage and its own progress. Past the horizon, the last stage goes on."""
+        position = self.ledger.progress * sum(stage.share for stage in self._stages)
+        for stage in self._stages[:-1]:
+            if position < stage.share:
+                return stage, position / stage.share
+            position -= stage.share
+        return self._stages[-1], min(position / self._stages[-1].share, 1.0)
+
+    def _keep_records(self) -> dict[str, float]:
+        """Evaluate, log and save, as far as each is due. Return the evaluation's metrics."""
+        ledger, settings, saved = self.ledger, self._settings, self._saved
+        evaluation = self._evaluate() if ledger.due(settings.eval_every, ledger.evaluated_step) else {}
+        if evaluation or ledger.due(settings.log_every, ledger.logged_step):
+            self._write_row()
+        if (
+            ledger.best_step != saved.best_step
+            or ledger.due(settings.checkpoint_every, saved.steps)
+            or ledger.seconds - saved.seconds >= 60 * settings.checkpoint_minutes
+        ):
+            self._save()
+        return evaluation
+
+    def _evaluate(self) -> dict[str, float]:
+        ledger, report = self.ledger, self._play()
+        best = -math.inf if ledger.best_return is None else ledger.best_return
+        ledger.evaluations_since_gain = 0 if report.mean_return > best else ledger.evaluations_since_gain + 1
+        if report.mean_return >= best:  # Of two that score alike, the later has learned more.
+            ledger.best_step, ledger.best_return = ledger.steps, report.mean_return
+        ledger.evaluated_step, ledger.goal_met = ledger.steps, bool(report.passed)
+        ledger.window.evaluation = {"eval/return": report.mean_return, "eval/length": report.mean_length}
+        return ledger.window.evaluation
+
+    def _play(self) -> Report:
+        assert self._evaluator is not None
+        goal = replace(self._recipe.protocol, episodes=self._settings.eval_episodes, first_seed=seeds.SELECTION)
+        policy = self._recipe.algo.policy(self.state, greedy=goal.actions == "greedy")
+        return play(self._evaluator, policy, goal, self._stop)
+
+    def _write_row(self) -> None:
+        ledger = self.ledger
+        if not ledger.window.advances:
+            return
+        speed = (ledger.steps - ledger.logged_step) / max(ledger.seconds - ledger.logged_seconds, 1e-9)
+        stage = {"stage": self._stage.name} if len(self._stages) > 1 else {}
+        timing = {"time/seconds": round(ledger.seconds, 3), "time/steps_per_second": round(speed, 1)}
+        self._log.append({"step": ledger.steps, "episodes": ledger.episodes} | stage | ledger.window.means() | timing)
+        ledger.window = Window()
+        ledger.logged_step, ledger.logged_seconds, ledger.logged_bytes = (
+            ledger.steps,
+            ledger.seconds,
+            self._log.size,
+        )
+
+    def _save(self) -> None:
+        arrays = name_leaves(self.state)
+        for name, array in arrays.items():
+            if not np.isfinite(array).all():
+                raise TrainingError(f"{name} holds NaN or infinity at step {self.ledger.steps:,}", _DIVERGED)
+        self._log.sync()
+        self._checkpoints.save(self.ledger, {"state": arrays, "lanes": self._collector.save()})
+        self._checkpoints.prune(self._settings.keep)
+        self._saved = replace(self.ledger)
+
+    def _progress(self, metrics: dict[str, float]) -> Progress:
+        ledger, recipe = self.ledger, self._recipe
+        used = max(ledger.steps / (recipe.steps or math.inf), ledger.seconds / 60 / (recipe.minutes or math.inf))
+        episodes = sum(int(tally.episodes) for tally in self._recent)
+        return Progress(
+            run=self._path,
+            steps=ledger.steps,
+            episodes=ledger.episodes,
+            seconds=ledger.seconds,
+            fraction=1.0 if reason_to_stop(recipe, ledger) in ("steps", "minutes") else used,
+            stage=self._stage.name,
+            mean_return=sum(float(tally.returns) for tally in self._recent) / episodes if episodes else None,
+            metrics=metrics,
+        )
+
+
+def reason_to_stop(recipe: Recipe, ledger: Ledger) -> str | None:
+    """Return which of steps, minutes, goal and plateau ends training here, if any does."""
+    settings, limit = recipe.trainer, recipe.protocol.budget
+    # `steps` may be passed by part of an advance, but never so that the goal's budget is.
+    near_limit = limit and recipe.steps and recipe.steps <= limit < ledger.steps + ledger.advance_rows
+    reasons = {
+        "goal": settings.stop_on_goal and ledger.goal_met,
+        "plateau": settings.patience and ledger.evaluations_since_gain >= settings.patience,
+        "steps": near_limit or (recipe.steps and ledger.steps >= recipe.steps),
+        "minutes": recipe.minutes and ledger.seconds >= 60 * recipe.minutes,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)
