@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import numpy as np
 
 from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import Policy, PyTree
 from oneiro.core.step import Step
+from oneiro.envs.acting import HostActor
 from oneiro.envs.codec import Codec
-from oneiro.envs.collection import compile_acting, draw_noise
 from oneiro.envs.settings import EnvSettings
 
 _NOISE_ROWS = 256
@@ -24,42 +23,37 @@ class Agent:
 
     def __init__(self, policy: Policy, codec: Codec, settings: EnvSettings, seed: int | None = None) -> None:
         self._policy, self._codec, self._settings = policy, codec, settings
-        self._leaves, structure = jax.tree.flatten(policy)
-        self._act = compile_acting(structure)
         self._seeds = np.random.default_rng(seed)
         self.reset()
 
     def reset(self, seed: int | None = None) -> None:
         """Begin an episode. With the seed of an evaluation episode, sampled actions repeat that episode's."""
         self._seed = np.array([self._seeds.integers(2**31) if seed is None else seed % 2**31], np.int32)
-        self._carry = self._policy.initial(1)
         self._stacked: dict[str, np.ndarray] | None = None
         self._action = self._codec.spec.zero_action(1)
         self._calls = 0
+        self._actor = self._new_actor(self._policy.initial(1), 0)
 
     def act(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
         """Return the action for `obs`. Pass `info` for its `action_mask` to be honoured."""
-        if self._calls % self._settings.action_repeat == 0:
+        decisions, held = divmod(self._calls, self._settings.action_repeat)
+        if not held:
             step = self._step(obs, info)
-            self._carry, action = self._act(self._leaves, self._carry, step, self._noise())
-            self._stacked, self._action = step.obs, {key: np.asarray(value) for key, value in action.items()}
+            self._stacked, self._action = step.obs, self._actor.act(step)
+            if (decisions + 1) % _NOISE_ROWS == 0:
+                self._actor = self._new_actor(self._actor.carry, decisions + 1)
         self._calls += 1
-        values = self._codec.write(self._action)
-        return self._codec.actions.unflatten(lambda key: values[key][0])
+        return self._codec.actions.rows(self._codec.write(self._action))[0]
 
     def value(self, obs: Any) -> float:
         """Return the discounted return that the critic expects if `obs` comes next. It changes nothing."""
-        details = _details(self._policy, self._carry, self._step(obs, None), self._noise())
+        details = self._actor.details(self._step(obs, None))
         if "value" not in details:
             raise OneiroError("this agent has no critic, so it has no value")
         return float(details["value"][0])
 
-    def _noise(self) -> PyTree:
-        block, row = divmod(self._calls // self._settings.action_repeat, _NOISE_ROWS)
-        if row == 0:
-            start = np.array([block * _NOISE_ROWS], np.int32)
-            self._drawn = jax.tree.map(np.asarray, draw_noise(self._policy, self._seed, start, _NOISE_ROWS))
-        return jax.tree.map(lambda x: x[row], self._drawn)
+    def _new_actor(self, carry: PyTree, decisions: int) -> HostActor:
+        return HostActor(self._policy, carry, self._seed, np.array([decisions], np.int32), _NOISE_ROWS)
 
     def _step(self, obs: Any, info: Mapping[str, Any] | None) -> Step:
         first, no = np.array([self._stacked is None]), np.array([False])
@@ -83,8 +77,3 @@ class Agent:
                 f"the observation does not fit: {error}",
                 f"give one observation from {self._codec.observations.space}; reset returns (obs, info)",
             ) from None
-
-
-@jax.jit
-def _details(policy: Policy, carry: PyTree, step: Step, noise: PyTree) -> dict[str, Any]:
-    return policy(carry, step, noise)[2]

@@ -17,6 +17,7 @@ from oneiro.core.step import Step
 from oneiro.nn.optimiser import Optimiser, clipped
 from oneiro.numerics.moments import standardise
 from oneiro.numerics.schedules import Scheduled, value_at
+from oneiro.numerics.shuffling import shuffles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +31,7 @@ class PPO(OnPolicy):
     epochs: Count = 8
     """Passes over each rollout."""
     minibatch_size: Count = 256
-    """Rows in each gradient step; the nearest size that divides the rollout evenly is used."""
+    """Rows in each gradient step, adjusted so that a rollout makes a whole number of minibatches."""
     trace_decay: Fraction = 0.95
     """The λ of generalised advantage estimation."""
     clip_range: Scheduled = 0.2
@@ -86,5 +87,4 @@ class PPO(OnPolicy):
         """Return the row numbers of every minibatch of every epoch."""
         count = max(1, round(rows / self.minibatch_size))
         size = rows // count
-        orders = jax.random.permutation(key, jnp.tile(jnp.arange(rows), (self.epochs, 1)), 1, independent=True)
-        return orders[:, : count * size].reshape(-1, size)
+        return shuffles(key, self.epochs, rows)[:, : count * size].reshape(-1, size)

@@ -42,10 +42,10 @@ _OTHER_NAMES = {
 
 
 @functools.cache
-def _adapter(cls: type, *, documented: bool = False) -> TypeAdapter:
+def _adapter(cls: Any, *, documented: bool = False) -> TypeAdapter:
     # A plain dataclass takes pydantic's configuration only from a container around it.
     config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=documented)
-    return TypeAdapter(list[cls], config=config)  # type: ignore[valid-type]
+    return TypeAdapter(list[cls], config=config)
 
 
 def build(
@@ -62,7 +62,7 @@ def build(
     for that name. `elsewhere` holds more names to suggest for a mistyped one.
     """
     try:
-        return _adapter(cls).validate_python([values])[0]
+        return _adapter(typing.cast(Any, cls)).validate_python([values])[0]
     except ValidationError as error:
         # A mistyped name also makes the intended one look missing, so it is reported first.
         problem = min(error.errors(), key=lambda found: found["type"] != "unexpected_keyword_argument")
@@ -72,7 +72,7 @@ def build(
 def dump(settings: Any) -> dict[str, Any]:
     """Return settings as the plain data that `build` reads."""
     try:
-        return _adapter(type(settings)).dump_python([settings], mode="json")[0]
+        return _adapter(settings.__class__).dump_python([settings], mode="json")[0]
     except PydanticSerializationError as error:
         raise OneiroError(
             f"a setting cannot be stored: {error}",

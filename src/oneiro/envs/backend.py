@@ -49,14 +49,19 @@ def checked_outcome(
             _require(inside, f"returned a value outside the space of observation {key!r}", "widen that space")
         elif raw[key].dtype.kind == "f":
             # An image is checked before it is rounded, the rest after float32 may have overflowed.
-            _require(np.isfinite(raw[key] if field.kind == "image" else frame[key]), not_finite(key))
-    _require(np.isfinite(reward), not_finite(None))
+            _require_finite(raw[key] if field.kind == "image" else frame[key], key)
+    _require_finite(reward, None)
     if mask is not None:
         mask = mask | last[:, None]
         _require(mask.any(1), NO_ACTION, NO_ACTION_FIX)
     return Outcome(frame, reward, terminal, last, mask)
 
 
-def _require(good: np.ndarray, problem: str, fix: str = NOT_FINITE_FIX) -> None:
+def _require_finite(values: np.ndarray, key: str | None) -> None:
+    if np.count_nonzero(finite := np.isfinite(values)) < values.size:
+        _require(finite, not_finite(key), NOT_FINITE_FIX)
+
+
+def _require(good: np.ndarray, problem: str, fix: str) -> None:
     if np.count_nonzero(good) < good.size:
         raise LaneError(int(np.argwhere(~good)[0, 0]), problem, fix)

@@ -103,7 +103,7 @@ def _writer(key: str, space: Leaf) -> tuple[Field, Convert]:
 
     if not isinstance(space, spaces.Box):
         field, start = _discrete(key, space)
-        return field, lambda x, xp: cast(x + start, xp)
+        return field, (lambda x, xp: cast(x + start, xp)) if start.any() else cast
 
     low, high = space.low.astype(np.float64), space.high.astype(np.float64)
     # A missing bound is placed 2 from the other one, so that actions start inside the space at unit scale.

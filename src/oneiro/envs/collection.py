@@ -1,6 +1,5 @@
 """Collect experience: a `scan` over a compiled environment, or a Python loop over a host one."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
@@ -12,9 +11,9 @@ from jax import lax
 from oneiro.core.interfaces import Metrics, Policy, PyTree, Setup, Source, State
 from oneiro.core.step import Array, Step
 from oneiro.envs import faults
+from oneiro.envs.acting import HostActor, draw_noise
 from oneiro.envs.compiled import CompiledEnv, Position
 from oneiro.envs.host import HostEnv
-from oneiro.envs.keys import POLICY, episode_key
 from oneiro.numerics.sharding import replicate, spread
 from oneiro.numerics.trees import fill_tree, name_leaves
 
@@ -56,13 +55,6 @@ class Collector(Protocol):
 
     def restore(self, saved: dict[str, np.ndarray]) -> bool:
         """Return to a saved position, or start new episodes and return False."""
-
-
-@functools.partial(jax.jit, static_argnums=3)
-def draw_noise(policy: Policy, seed: Array, elapsed: Array, length: int) -> PyTree:
-    """Return noise for (length, lanes) rows, counted on from the episodes that the lanes are in."""
-    draw = jax.vmap(lambda seed, row: policy.noise(episode_key(POLICY, seed, row)))
-    return jax.vmap(draw, (None, 0))(seed, elapsed + jnp.arange(length)[:, None])
 
 
 class _CompiledSource:
@@ -152,15 +144,6 @@ class CompiledCollector:
         return replicate(state, self.setup.mesh), spread(position, self.setup.mesh), (result, tally, fault)
 
 
-@functools.lru_cache(maxsize=64)
-def compile_acting(structure: Any) -> Callable[..., tuple[PyTree, Any]]:
-    """Compile one step of any policy with this tree structure, given as its leaves.
-
-    Flattening a policy on every call would cost as much as running it.
-    """
-    return jax.jit(lambda leaves, carry, step, noise: structure.unflatten(leaves)(carry, step, noise)[:2])
-
-
 class HostCollector:
     """A `Collector` and its own `Source`: work runs as Python, with one compiled call for each row."""
 
@@ -180,16 +163,12 @@ class HostCollector:
 
     def collect(self, policy: Policy, carry: PyTree, length: int) -> tuple[PyTree, Step]:
         rows = [self._env.current]
-        leaves, structure = jax.tree.flatten(policy)
-        act = compile_acting(structure)
-        drawn = draw_noise(policy, rows[0].extras["seed"], rows[0].extras["elapsed"], length)
-        noise, noise_structure = jax.tree.flatten(jax.tree.map(np.asarray, drawn))
-        for row in range(length):
-            carry, action = act(leaves, carry, rows[-1], noise_structure.unflatten([x[row] for x in noise]))
-            rows.append(self._env.step({key: np.array(value) for key, value in action.items()}))
+        actor = HostActor(policy, carry, rows[0].extras["seed"], rows[0].extras["elapsed"], length)
+        for _ in range(length):
+            rows.append(self._env.step(actor.act(rows[-1])))
         rollout = jax.tree.map(lambda *column: np.array(column), *rows)
         self._tally = self._tally.add(jax.tree.map(lambda x: x[1:], rollout))
-        return carry, rollout
+        return actor.carry, rollout
 
     def repeat(self, advance: Work, state: State, times: int) -> tuple[State, Metrics]:
         history = []

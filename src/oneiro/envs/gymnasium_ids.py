@@ -24,7 +24,7 @@ _INSTALL = {
 
 
 def gymnasium_factory(env_id: str, settings: EnvSettings, run_folder: Path | None) -> Callable[[], Any]:
-    kwargs = settings.kwargs | ({"render_mode": "rgb_array"} if settings.pixels else {})
+    kwargs: dict[str, Any] = settings.kwargs | ({"render_mode": "rgb_array"} if settings.pixels else {})
     module_name, _, name = env_id.rpartition(":")
     if module_name:
         found = getattr(_import(module_name, name, run_folder), name, None)

@@ -32,18 +32,14 @@ class Lanes:
         self._stepped = False
 
     def advance(self, commands: list[int], action: Action) -> Outcome:
-        values = self.codec.write(action)
-        unflatten = self.codec.actions.unflatten
+        actions = self.codec.actions.rows(self.codec.write(action))
         reward, terminal, last = np.zeros(self.lanes), np.zeros(self.lanes, bool), np.zeros(self.lanes, bool)
         for lane, command in enumerate(commands):
             if command == IDLE:
                 continue
             env = self._envs[lane]
             try:
-                if command == STEP:
-                    result: Any = env.step(unflatten(lambda key: values[key][lane]))  # noqa: B023
-                else:
-                    result = env.reset(seed=command)
+                result: Any = env.step(actions[lane]) if command == STEP else env.reset(seed=command)
             except Exception as error:
                 raise LaneError(lane, f"raised {describe(error)}") from error
             try:

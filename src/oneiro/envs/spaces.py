@@ -1,6 +1,6 @@
 """Gymnasium's nested spaces as flat dicts of arrays, and as JSON."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,6 +33,8 @@ class FlatSpace:
             self.leaves[key] = leaf
         if not self.leaves:
             raise OneiroError(f"the {name} space is empty", "give it at least one part")
+        self._nested = not isinstance(space, Leaf)
+        self._forms = [(key, leaf.shape or (), leaf.dtype) for key, leaf in self.leaves.items()]
         self.unflatten = self._builder(space, ())
         """From a function that gives each key's value to a value in this space."""
 
@@ -50,14 +52,22 @@ class FlatSpace:
 
     def arrays(self, value: Any) -> dict[str, np.ndarray]:
         """Flatten one value into arrays of its leaves' shapes and dtypes, or raise ValueError."""
-        flat = self.flatten(value)
-        for key, leaf in self.leaves.items():
-            flat[key] = array = np.asarray(flat[key], leaf.dtype)
-            if array.shape != leaf.shape:
-                if array.squeeze().shape != tuple(side for side in leaf.shape or () if side != 1):
-                    raise ValueError(f"{key!r} has shape {array.shape}, but its space has {leaf.shape}")
-                flat[key] = array.reshape(leaf.shape or ())
+        flat = self.flatten(value) if self._nested else {self._name: value}
+        for key, shape, dtype in self._forms:
+            flat[key] = array = np.asarray(flat[key], dtype)
+            if array.shape != shape:
+                if array.squeeze().shape != tuple(side for side in shape if side != 1):
+                    raise ValueError(f"{key!r} has shape {array.shape}, but its space has {shape}")
+                flat[key] = array.reshape(shape)
         return flat
+
+    def rows(self, batch: dict[str, np.ndarray]) -> Sequence[Any] | np.ndarray:
+        """Return one value in this space for each row of a flat batch."""
+        if not self._nested:
+            return batch[self._name]
+        return [
+            self.unflatten(dict(zip(batch, row, strict=True)).__getitem__) for row in zip(*batch.values(), strict=True)
+        ]
 
     def _key(self, path: Path) -> str:
         return "/".join(map(str, path)) if path else self._name

@@ -14,8 +14,11 @@ from oneiro.numerics.sharding import AXIS
 _CACHE_BYTES = 2**30
 
 
-def keep_compilations() -> None:
+def configure_jax() -> None:
     """Keep compiled programs between processes, unless the user has set JAX's cache up themselves."""
+    # Handing each small program to another thread costs more than running it. This has no effect, and
+    # does no harm, once JAX has started.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     with contextlib.suppress(OSError):  # Without a writable home, every process compiles for itself.

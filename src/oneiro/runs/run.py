@@ -16,7 +16,7 @@ from oneiro.envs.spaces import from_json
 from oneiro.numerics.trees import fill_tree
 from oneiro.runs import folder
 from oneiro.runs.checkpoints import Checkpoint, Checkpoints
-from oneiro.runs.machine import keep_compilations
+from oneiro.runs.machine import configure_jax
 from oneiro.runs.metrics import read_metrics
 from oneiro.runs.recipe import resolve
 from oneiro.runs.sheets import Sheet
@@ -30,7 +30,7 @@ class RunFiles:
     """What the rest of oneiro reads from a run. Opening one runs no code from it."""
 
     def __init__(self, path: str | os.PathLike[str], factory: Factory | None = None) -> None:
-        keep_compilations()
+        configure_jax()
         self.path = Path(path).expanduser()
         self.factory = factory
         self.info = folder.read_info(self.path)

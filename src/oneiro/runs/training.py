@@ -35,7 +35,7 @@ from oneiro.runs.signals import stop_requests
 from oneiro.runs.storage import to_json, write_atomically
 from oneiro.runs.trainer import Trainer, reason_to_stop
 
-Callbacks = Callback | Sequence[Callback]
+Callbacks = Callback | Sequence[Callback] | None
 
 
 def train(
@@ -126,7 +126,7 @@ class _Bench:
 @contextlib.contextmanager
 def _open(recipe: Recipe, factory: Factory | None, home: Path | None) -> Iterator[_Bench]:
     """Open all that a run needs, so that bad input fails before anything is written."""
-    machine.keep_compilations()
+    machine.configure_jax()
     settings = recipe.trainer
     mesh = machine.make_mesh(settings.devices)
     if settings.precision == "auto":
@@ -178,7 +178,7 @@ def _complete(
 def _begin(bench: _Bench) -> tuple[PyTree, Ledger]:
     recipe, setup = bench.recipe, bench.collector.setup
     bench.collector.start(training_seeds(recipe.seed, setup.lanes))
-    words = np.random.SeedSequence(recipe.seed).generate_state(3)[1:]
+    words: Any = np.random.SeedSequence(recipe.seed).generate_state(3)[1:]
     state = jax.jit(recipe.algo.init, static_argnums=0)(setup, jax.random.wrap_key_data(words, impl="threefry2x32"))
     return state, Ledger(recipe.trainer.horizon or recipe.steps, recipe.minutes and 60 * recipe.minutes)
 
@@ -260,7 +260,7 @@ def _take_factory(overrides: Mapping[str, Any]) -> tuple[dict[str, Any], Factory
 
 
 def _listed(callbacks: Callbacks) -> list[Callback]:
-    listed: list[Any] = list(callbacks) if isinstance(callbacks, Sequence) else [callbacks] if callbacks else []
+    listed: list[Any] = list(callbacks) if isinstance(callbacks, Sequence) else [] if callbacks is None else [callbacks]
     if not all(map(callable, listed)):
         raise OneiroError("callbacks must be functions", "give callbacks=[f], where f takes one oneiro.Progress")
     return listed

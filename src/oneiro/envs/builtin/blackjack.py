@@ -1,7 +1,7 @@
 """A twin of Gymnasium's Blackjack: an endless deck, under Sutton and Barto's rules by default."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -60,7 +60,7 @@ class Blackjack:
     reference = "Blackjack-v1"
     time_limit = None
     observation_space = Tuple((Discrete(32), Discrete(11), Discrete(2)))
-    action_space = Discrete(2)
+    action_space: ClassVar[Discrete] = Discrete(2)
 
     def reset(self, key: Array) -> Table:
         return deal(_draw(key, 4))

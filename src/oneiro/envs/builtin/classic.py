@@ -27,7 +27,7 @@ class CartPole:
     time_limit = 500
     _TRACK, _TILT = 2.4, 12 * pi / 180
     observation_space = _symmetric(2 * _TRACK, np.inf, 2 * _TILT, np.inf)
-    action_space = Discrete(2)
+    action_space: Discrete = Discrete(2)
 
     def reset(self, key: Array) -> Array:
         return jax.random.uniform(key, (4,), minval=-0.05, maxval=0.05)
@@ -52,7 +52,7 @@ class Acrobot:
     reference = "Acrobot-v1"
     time_limit = 500
     observation_space = _symmetric(1, 1, 1, 1, 4 * pi, 9 * pi)
-    action_space = Discrete(3)
+    action_space: Discrete = Discrete(3)
 
     def reset(self, key: Array) -> Array:
         return jax.random.uniform(key, (4,), minval=-0.1, maxval=0.1)
@@ -105,7 +105,7 @@ class _Valley:
 class MountainCar(_Valley):
     reference = "MountainCar-v0"
     time_limit = 200
-    action_space = Discrete(3)
+    action_space: Discrete = Discrete(3)
 
     def step(self, state: Array, action: Array, key: Array) -> Transition:
         state, arrived = self._drive(state, 0.001 * (action - 1), flag=0.5)

@@ -27,7 +27,8 @@ class Tabular:
         masks: np.ndarray | None = None,
     ) -> None:
         states, actions = len(table), len(table[0])
-        self.observation_space, self.action_space = Discrete(states), Discrete(actions)
+        self.observation_space: Discrete = Discrete(states)
+        self.action_space: Discrete = Discrete(actions)
         self.time_limit, self.reference = time_limit, reference
         rows = np.zeros((states, actions, max(len(o) for row in table.values() for o in row.values()), 4))
         for state, action in np.ndindex(states, actions):

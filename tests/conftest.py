@@ -1,0 +1,21 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Compiled programs are shared between tests and their subprocesses, but kept out of the user's own cache.
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache" / "xdg")
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _jax_as_in_a_run():
+    from oneiro.runs.machine import configure_jax
+
+    configure_jax()
+
+
+@pytest.fixture(autouse=True)
+def _work_in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
