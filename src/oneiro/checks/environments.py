@@ -1,0 +1,77 @@
+"""Check that an environment gives what training, evidence and exact resume rely on."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from oneiro.core.interfaces import PyTree, Setup, Source
+from oneiro.core.spec import DTYPES, Field, Spec
+from oneiro.core.step import Action, Array, Step
+from oneiro.envs.collection import make_collector
+from oneiro.envs.make import Factory, open_env, split_env
+from oneiro.envs.seeds import training_seeds
+from oneiro.envs.settings import EnvSettings
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class _RandomPolicy:
+    fields: tuple[Field, ...]
+
+    def initial(self, lanes: int) -> None:
+        return None
+
+    def noise(self, key: Array) -> dict[str, Array]:
+        return {
+            field.key: jax.random.uniform(jax.random.fold_in(key, index), field.shape)
+            for index, field in enumerate(self.fields)
+        }
+
+    def __call__(self, carry: None, step: Step, noise: PyTree) -> tuple[None, Action, dict[str, Array]]:
+        action = {
+            field.key: (noise[field.key] * np.reshape(field.classes, field.shape)).astype(jnp.int32)
+            if field.kind == "discrete"
+            else 2 * noise[field.key] - 1
+            for field in self.fields
+        }
+        return None, action, {}
+
+
+def check_env(env: str | Factory, *, rows: int = 300) -> None:
+    """Play random actions in an id or a callable: the rows must follow `Step`, repeat by seed, and resume."""
+    env_id, factory = split_env(env)
+    with open_env(EnvSettings(id=env_id), factory, lanes=3) as opened:
+        spec = opened.codec.spec
+        collector = make_collector(opened, Setup(spec, opened.lanes))
+
+        def collect(state: None, source: Source) -> tuple[None, Step]:
+            return source.collect(_RandomPolicy(spec.action), None, rows)
+
+        def more() -> Step:
+            return collector.run(collect, None, 0.0)[1]
+
+        collector.start(training_seeds(0, opened.lanes))
+        beginning, saved, continuation = more(), collector.save(), more()
+        _check_rows(beginning, spec)
+        collector.start(training_seeds(0, opened.lanes))
+        assert _equal(more(), beginning), "the same seeds and actions gave other episodes; use self.np_random"
+        resumed = collector.restore(saved) and _equal(more(), continuation)
+        assert resumed, "an episode depends on more than its own seed and actions, so a resume cannot be exact"
+
+
+def _check_rows(rows: Step, spec: Spec) -> None:
+    for field in spec.obs:
+        value = rows.obs[field.key]
+        assert (value.shape[2:], value.dtype) == (field.shape, DTYPES[field.kind]), f"{field} does not fit its space"
+        if field.kind == "discrete":
+            inside = (value >= 0) & (value < np.reshape(field.classes, field.shape))
+            assert inside.all(), f"{field.key} left its space"
+    assert rows.first[0].all() and (rows.first[1:] == rows.last[:-1]).all(), "first rows must follow last ones"
+    assert not (rows.terminal & ~rows.last).any(), "a terminal row must be last"
+    assert not rows.reward[rows.first].any(), "a first row must have no reward"
+
+
+def _equal(a: Step, b: Step) -> bool:
+    return jax.tree.all(jax.tree.map(np.array_equal, a, b))

@@ -1,0 +1,61 @@
+"""Learning under each way of computing, and from each kind of input."""
+
+import gymnasium
+import jax
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import oneiro
+from oneiro.core.registry import ALGORITHMS
+from oneiro.runs.run import files_of
+
+
+def train(name, env, steps, out=None, algo=None, **trainer):
+    trainer = {"eval_every": None} | trainer
+    return oneiro.train(name, env=env, steps=steps, out=out, algo=algo or {}, trainer=trainer, quiet=True)
+
+
+def weights(run):
+    return {name: x for name, x in files_of(run).checkpoint("latest").stores["state"].items() if "networks" in name}
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_half_precision_learns_and_keeps_float32_weights(precision):
+    run = train("ppo", "compiled:CartPole-v1", 15_000, precision=precision)
+    assert run.mean_return > 150  # Random play scores 22.
+    assert {x.dtype for x in weights(run).values()} == {np.dtype(np.float32)}
+    assert ("loss_scale" in run.metrics()[-1]) == (precision == "float16")
+
+
+@pytest.mark.parametrize("name", ALGORITHMS.names())
+def test_two_devices_and_accumulation_give_the_same_updates_as_one_device(name):
+    assert jax.local_device_count() == 2
+    plain = train(name, "compiled:CartPole-v1", 1500, "plain")
+    spread = train(name, "compiled:CartPole-v1", 1500, "spread", devices=2, accumulate=2)
+    assert spread.steps == plain.steps
+    for key, expected in weights(plain).items():
+        np.testing.assert_allclose(weights(spread)[key], expected, atol=2e-4, err_msg=key)
+
+
+class Lamp(gymnasium.Env):
+    """The button must match which half of the picture is lit, and the dial a number given beside it."""
+
+    observation_space = spaces.Dict(picture=spaces.Box(0, 255, (12, 16, 3), np.uint8), number=spaces.Box(-1, 1, (1,)))
+    action_space = spaces.Dict(button=spaces.Discrete(2), dial=spaces.Box(-2, 2, (1,)))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side = self.np_random.integers(2)
+        self.obs = {"picture": np.zeros((12, 16, 3), np.uint8), "number": self.np_random.uniform(-1, 1, 1)}
+        self.obs["picture"][:, 8 * self.side : 8 * self.side + 8] = 200
+        return self.obs, {}
+
+    def step(self, action):
+        reward = (action["button"] == self.side) - abs(action["dial"] - self.obs["number"])[0]
+        return self.obs, reward, True, False, {}
+
+
+def test_mixed_actions_are_learned_from_a_picture_and_a_vector_together():
+    # Ignoring either input would cost 0.5.
+    assert train("ppo", Lamp, 12_000).mean_return > 0.8

@@ -1,0 +1,29 @@
+from dataclasses import dataclass
+
+import pytest
+
+import oneiro
+from oneiro.algorithms.ppo import PPO
+from oneiro.checks import ALGORITHM_CHECKS
+from oneiro.checks.algorithms import value_continues_through_a_time_limit
+from oneiro.core.registry import ALGORITHMS
+
+BUILT_IN = ALGORITHMS.names()  # Read while collecting, before any test registers its own.
+
+
+@pytest.mark.parametrize("check", ALGORITHM_CHECKS)
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_algorithm(name, check, tmp_path):
+    check(name, tmp_path / "run")
+
+
+def test_the_checks_catch_an_algorithm_that_takes_a_time_limit_for_death(tmp_path, monkeypatch):
+    @dataclass(frozen=True, kw_only=True)
+    class Mortal(PPO):
+        def samples(self, model, rollout, trace_decay):
+            return super().samples(model, rollout._replace(terminal=rollout.last), trace_decay)
+
+    monkeypatch.setattr(ALGORITHMS, "_items", dict(ALGORITHMS._items))
+    oneiro.register_algorithm("mortal", Mortal)
+    with pytest.raises(AssertionError, match=r"for ever is [23]\.\d+, not 10"):
+        value_continues_through_a_time_limit("mortal", tmp_path / "run")
