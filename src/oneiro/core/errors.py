@@ -1,9 +1,10 @@
 """The errors that users see, each with a cause and a fix."""
 
+import contextlib
 import difflib
 import traceback
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class OneiroError(Exception):
@@ -27,6 +28,18 @@ class Interrupted(KeyboardInterrupt):
 
 class OneiroWarning(UserWarning):
     """The work goes on, but not quite as asked."""
+
+
+@contextlib.contextmanager
+def blaming(place: str | None) -> Iterator[None]:
+    """Add a file and line to the cause of an error that the code inside raises."""
+    try:
+        yield
+    except OneiroError as error:
+        if place is None:
+            raise
+        cause, *fixes = str(error).splitlines()
+        raise type(error)(f"{cause} ({place})", *fixes) from error.__cause__
 
 
 def warn(message: str) -> None:

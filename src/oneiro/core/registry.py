@@ -1,10 +1,9 @@
 """Algorithms and environment suites by name: built in, registered by a call, or from entry points."""
 
-import dataclasses
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Generic, TypeVar
 
-from oneiro.core.errors import OneiroError, suggest
+from oneiro.core.errors import OneiroError, describe, suggest
 from oneiro.core.interfaces import Algorithm, Suite
 
 Item = TypeVar("Item")
@@ -36,7 +35,17 @@ class Registry(Generic[Item]):
         if name not in self:
             raise OneiroError(f"unknown {self._noun} {name}", suggest(name, self.names()))
         item = self._items[name]
-        return item.load() if isinstance(item, EntryPoint) else item
+        if not isinstance(item, EntryPoint):
+            return item
+        try:
+            return item.load()
+        except OneiroError:
+            raise
+        except Exception as error:
+            raise OneiroError(
+                f"loading the {self._noun} {name} from {item.value} failed with {describe(error)}",
+                "mend or uninstall the package that provides it",
+            ) from error
 
 
 ALGORITHMS: Registry[type[Algorithm]] = Registry(
@@ -47,8 +56,9 @@ SUITES: Registry[Suite] = Registry("suite", "oneiro.suites", {"compiled": "oneir
 
 def register_algorithm(name: str, algorithm: type[Algorithm]) -> None:
     """Make a frozen dataclass that follows `Algorithm` available as `name`."""
-    is_dataclass = isinstance(algorithm, type) and dataclasses.is_dataclass(algorithm)
-    if not is_dataclass or not all(hasattr(algorithm, m) for m in ("lanes", "init", "stages", "policy")):
+    options = getattr(algorithm, "__dataclass_params__", None)
+    is_frozen_dataclass = isinstance(algorithm, type) and options and options.frozen
+    if not is_frozen_dataclass or not all(hasattr(algorithm, m) for m in ("lanes", "init", "stages", "policy")):
         raise OneiroError(
             f"{algorithm!r} is not an algorithm",
             "give a frozen dataclass with a `lanes` setting and the methods init, stages and policy",

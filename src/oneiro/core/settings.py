@@ -20,11 +20,14 @@ def _refuse_booleans(value: Any) -> Any:
     return value
 
 
-Whole = Annotated[int, BeforeValidator(_refuse_booleans), Field(ge=0)]
-Count = Annotated[int, BeforeValidator(_refuse_booleans), Field(gt=0)]
-Positive = Annotated[float, BeforeValidator(_refuse_booleans), Field(gt=0)]
-NonNegative = Annotated[float, BeforeValidator(_refuse_booleans), Field(ge=0)]
-Fraction = Annotated[float, BeforeValidator(_refuse_booleans), Field(ge=0, le=1)]
+NOT_BOOLEAN = BeforeValidator(_refuse_booleans)
+"""Goes after a number's bounds, or the JSON schema would lose them."""
+
+Whole = Annotated[int, Field(ge=0), NOT_BOOLEAN]
+Count = Annotated[int, Field(gt=0), NOT_BOOLEAN]
+Positive = Annotated[float, Field(gt=0), NOT_BOOLEAN]
+NonNegative = Annotated[float, Field(ge=0), NOT_BOOLEAN]
+Fraction = Annotated[float, Field(ge=0, le=1), NOT_BOOLEAN]
 
 # What other libraries call our settings. Spelling alone would never suggest these.
 _OTHER_NAMES = {
@@ -83,7 +86,25 @@ def dump(settings: Any) -> dict[str, Any]:
 def schema(cls: type) -> dict[str, Any]:
     """Return the JSON schema of `cls`, with each setting's docstring as its description."""
     definitions = _adapter(cls, documented=True).json_schema()["$defs"]
+    # Pydantic reads only the docstrings in a class's own body, so inherited settings take their parent's.
+    for section in set(_sections(cls)):
+        own = definitions[section.__name__]["properties"]
+        for parent in filter(dataclasses.is_dataclass, section.__bases__):
+            for name, inherited in schema(parent)["properties"].items():
+                if "description" in inherited:
+                    own[name].setdefault("description", inherited["description"])
     return definitions.pop(cls.__name__) | {"$defs": definitions}
+
+
+def _sections(cls: Any) -> Iterator[type]:
+    """Yield every dataclass in a type, nested ones included."""
+    for member in typing.get_args(cls):
+        yield from _sections(member)
+    if isinstance(cls, type) and dataclasses.is_dataclass(cls):
+        yield cls
+        hints = typing.get_type_hints(cls)
+        for field in dataclasses.fields(cls):
+            yield from _sections(hints[field.name])
 
 
 def names(cls: Any, prefix: str = "") -> Iterator[str]:
