@@ -29,6 +29,12 @@ class Checkpoint:
     """Of the file that holds `state`."""
 
 
+@dataclass
+class _Manifest:
+    sha256: dict[str, str]
+    ledger: Ledger
+
+
 class Checkpoints:
     def __init__(self, run: Path) -> None:
         self._folder = run / "checkpoints"
@@ -46,7 +52,7 @@ class Checkpoints:
         partial = self._folder / ".partial"
         try:
             if final.exists():
-                manifest = read_json(final / _MANIFEST) | {"ledger": settings.dump(ledger)}
+                manifest = read_json(final / _MANIFEST, _Manifest) | {"ledger": settings.dump(ledger)}
                 write_atomically(final / _MANIFEST, to_json(manifest))
                 return
             partial.mkdir(parents=True)
@@ -66,7 +72,7 @@ class Checkpoints:
 
     def load(self, step: int) -> Checkpoint:
         path = self.path(step)
-        manifest = read_json(path / _MANIFEST, "sha256", "ledger")
+        manifest = read_json(path / _MANIFEST, _Manifest)
         stores = {}
         try:
             for name in {"state", "lanes", *manifest["sha256"]}:
@@ -116,7 +122,7 @@ class Checkpoints:
         kept = set(steps[-max(keep, 2) :])
         for step in tuple(kept):
             try:
-                kept.add(read_json(self.path(step) / _MANIFEST, "ledger")["ledger"].get("best_step"))
+                kept.add(read_json(self.path(step) / _MANIFEST, _Manifest)["ledger"].get("best_step"))
             except OneiroError:
                 continue  # Damaged, so nothing will resume from it.
         for step in set(steps) - kept:

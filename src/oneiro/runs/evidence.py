@@ -122,10 +122,10 @@ def verify(run: RunLike, *, env: str | Factory | None = None) -> tuple[Report | 
     if (stored := files.evidence()) is None:
         raise OneiroError(f"{files.path} has no evidence yet", f"finish it with `oneiro resume {files.path}`")
     try:
-        checkpoint = files.checkpoints.load(int(stored["checkpoint"]["step"]))
+        checkpoint = files.checkpoints.load(stored["checkpoint"]["step"])
     except NewerFormat:
         raise
-    except (OneiroError, KeyError, TypeError, ValueError) as error:
+    except OneiroError as error:
         return None, [f"the evidence's checkpoint cannot be used: {str(error).splitlines()[0]}"]
     report = evaluate_checkpoint(files, checkpoint, env)
     said, found = _by_name(stored), _by_name(describe_evidence(files.recipe, checkpoint, report))

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -23,6 +24,14 @@ from oneiro.envs.spaces import to_json as space_to_json
 from oneiro.runs.recipe import Recipe
 from oneiro.runs.storage import read_json, to_json, write_atomically
 from oneiro.runs.yaml_files import to_yaml
+
+
+@dataclass
+class _Info:
+    status: str
+    reason: str | None
+    steps: int
+    spaces: dict[str, Any]
 
 
 def refuse_occupied(path: Path) -> None:
@@ -103,7 +112,7 @@ def read_info(path: Path) -> dict[str, Any]:
         runs = [str(found.parent) for folder in (path.parent, path) for found in folder.glob("*/run.json")]
         cause = f"{path} is not a run: it has no run.json" if path.exists() else f"there is no run at {path}"
         raise OneiroError(cause, suggest(str(path), runs, "give the folder that `oneiro train` wrote"))
-    return read_json(path / "run.json", "status", "steps", "spaces")
+    return read_json(path / "run.json", _Info)
 
 
 def update_info(path: Path, **changes: Any) -> None:

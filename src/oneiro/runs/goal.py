@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from oneiro.core.settings import Count, Whole, build
+from oneiro.core.settings import NOT_BOOLEAN, Count, build
 from oneiro.envs.seeds import BLOCK
 from oneiro.envs.settings import Task
 from oneiro.runs.sheets import load_sheet
@@ -25,9 +25,9 @@ class Goal:
     """One line for `oneiro list`."""
     env: Task | None = None
     """Where evidence is gathered; by default the training environment, or a twin's original."""
-    episodes: Annotated[Count, Field(le=BLOCK // 4)] = 100
+    episodes: Annotated[int, Field(gt=0, le=BLOCK // 4), NOT_BOOLEAN] = 100
     """How many episodes are played."""
-    first_seed: Annotated[Whole, Field(le=BLOCK // 2)] = 0
+    first_seed: Annotated[int, Field(ge=0, le=BLOCK // 2), NOT_BOOLEAN] = 0
     """Episode i is reset with this seed plus i."""
     actions: Actions = "greedy"
     """Whether the agent takes its likeliest action or draws one."""

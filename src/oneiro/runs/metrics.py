@@ -10,11 +10,12 @@ from typing import Any
 class MetricsLog:
     def __init__(self, run: Path, size: int) -> None:
         """Open the log, dropping what was written after a checkpoint that saw `size` bytes of it."""
-        self._file = (run / "metrics.jsonl").open("ab", buffering=0)
+        self._file = (run / "metrics.jsonl").open("ab")
         self.size = self._file.truncate(min(size, self._file.tell()))
 
     def append(self, row: dict[str, Any]) -> None:
         self.size += self._file.write(json.dumps(row).encode() + b"\n")
+        self._file.flush()  # Unlike an unbuffered write, this fails if the disk takes only part of the row.
 
     def sync(self) -> None:
         os.fsync(self._file.fileno())
@@ -29,10 +30,12 @@ def read_metrics(run: Path) -> list[dict[str, Any]]:
     with contextlib.suppress(FileNotFoundError), (run / "metrics.jsonl").open("rb") as file:
         for line in file:
             with contextlib.suppress(ValueError):
-                rows.append(json.loads(line))
+                if isinstance(row := json.loads(line), dict) and isinstance(row.get("step"), int):
+                    rows.append(row)
     return rows
 
 
 def series(rows: list[dict[str, Any]], name: str) -> tuple[list[int], list[float]]:
     """Return the steps at which a metric was logged, and its values."""
-    return [row["step"] for row in rows if name in row], [row[name] for row in rows if name in row]
+    rows = [row for row in rows if isinstance(row.get(name), int | float)]
+    return [row["step"] for row in rows], [row[name] for row in rows]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from oneiro.core import settings
-from oneiro.core.errors import OneiroError
+from oneiro.core.errors import OneiroError, blaming
 from oneiro.core.interfaces import Algorithm
 from oneiro.core.registry import ALGORITHMS
 from oneiro.core.settings import Count, Positive, Whole
@@ -88,7 +88,8 @@ def resolve(sheet: Sheet) -> Recipe:
     values = {key: value for key, value in sheet.values.items() if value is not None}
     algo_values = dict(values.pop("algo", {}))
     name = algo_values.pop("name", None)
-    algorithm = ALGORITHMS[str(name)] if name else None
+    with blaming(sheet.origins.get("algo.name") or sheet.origins.get("algo")):
+        algorithm = ALGORITHMS[str(name)] if name else None
     algo_names = ("algo", "extends", *settings.names(algorithm, "algo."))
     rest = settings.build(RunSettings, values, origins=sheet.origins, elsewhere=algo_names)
     if algorithm is None:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +27,21 @@ from oneiro.runs.yaml_files import read_yaml
 CheckpointChoice = Literal["best", "latest"] | int
 
 
+@dataclass
+class _Chosen:
+    step: int
+    sha256: str
+
+
+@dataclass
+class _Evidence:
+    checkpoint: _Chosen
+    episodes: list[Any]
+    mean_return: float
+    interval: tuple[float, float] | None
+    passed: bool | None
+
+
 class RunFiles:
     """What the rest of oneiro reads from a run. Opening one runs no code from it."""
 
@@ -47,8 +63,8 @@ class RunFiles:
 
     def evidence(self) -> dict[str, Any] | None:
         path = self.path / "evidence.json"
-        keys = ("checkpoint", "episodes", "mean_return", "interval", "passed")
-        return read_json(path, *keys) if path.exists() else None
+        fix = f"delete it, and `oneiro resume {self.path}` gathers it again"
+        return read_json(path, _Evidence, fix) if path.exists() else None
 
     def checkpoint(self, choice: CheckpointChoice) -> Checkpoint:
         steps = self.checkpoints.steps()
@@ -63,10 +79,11 @@ class RunFiles:
         if choice == "latest":
             return latest
         evidence = self.evidence()
-        best = evidence["checkpoint"].get("step") if evidence else latest.ledger.best_step
+        best = evidence["checkpoint"]["step"] if evidence else latest.ledger.best_step
         # A best that is not older than the latest whole checkpoint is that one, or is damaged.
-        is_older = isinstance(best, int) and best < latest.ledger.steps
-        return (self.checkpoints.load_or_warn(best) if best is not None and is_older else None) or latest
+        if best is None or best >= latest.ledger.steps:
+            return latest
+        return self.checkpoints.load_or_warn(best) or latest
 
     def state(self, checkpoint: Checkpoint) -> PyTree:
         algorithm = self.recipe.algo

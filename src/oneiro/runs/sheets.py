@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from oneiro.core.errors import OneiroError, suggest
+from oneiro.core.errors import OneiroError, blaming, suggest
 from oneiro.core.registry import ALGORITHMS
 from oneiro.runs.yaml_files import read_yaml
 
@@ -26,20 +26,26 @@ def shipped(kind: Kind) -> dict[str, Path]:
     return {path.stem: path for path in sorted((Path(__file__).parents[1] / f"{kind}s").glob("*.yaml"))}
 
 
-def load_sheet(kind: Kind, name: str, folder: Path = Path(), chain: tuple[Path, ...] = ()) -> Sheet:
-    """Load a shipped name, an algorithm's name, or a file relative to `folder`, with all that it extends."""
+def load_sheet(
+    kind: Kind, name: str, folder: Path = Path(), chain: tuple[Path, ...] = (), named_at: str | None = None
+) -> Sheet:
+    """Load a shipped name, an algorithm's name, or a file relative to `folder`, with all that it extends.
+
+    `chain` holds the files that led here, and `named_at` the line of the last of them that did.
+    """
     if kind == "recipe" and name not in shipped(kind) and name in ALGORITHMS:
         return Sheet({"algo": {"name": name}})
-    path = _find(kind, name, folder)
-    if path.resolve() in chain:
-        raise OneiroError(f"{path} extends itself", "remove one `extends` from the loop")
+    with blaming(named_at):
+        path = _find(kind, name, folder)
+        if path.resolve() in chain:
+            raise OneiroError(f"{path} extends itself", "remove one `extends` from the loop")
     chain = (*chain, path.resolve())
     values, origins = read_yaml(path)
     if kind == "goal":
         values = {"goal": {"name": path.stem} | values}
         origins = {f"goal.{key}": place for key, place in origins.items()}
     parent = values.pop("extends", None)
-    base = Sheet() if parent is None else load_sheet(kind, str(parent), path.parent, chain)
+    base = Sheet() if parent is None else load_sheet(kind, str(parent), path.parent, chain, origins.get("extends"))
     return overlay(base, values, origins, path.parent, chain)
 
 
@@ -56,7 +62,8 @@ def overlay(
     kept, places = dict(base.values), dict(base.origins)
     # Naming a goal or another algorithm starts afresh: the old one's settings would not mean the same.
     if isinstance(goal := changes.get("goal"), dict) and "extends" in goal:
-        named = load_sheet("goal", str(goal.pop("extends")), folder, chain)
+        named_at = origins.get("goal.extends") or origins.get("goal")
+        named = load_sheet("goal", str(goal.pop("extends")), folder, chain, named_at)
         kept["goal"], places = named.values["goal"], places | named.origins
     new, old = changes.get("algo"), kept.get("algo")
     if (

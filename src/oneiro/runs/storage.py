@@ -1,9 +1,13 @@
 """Writes that survive a crash, and versioned JSON."""
 
+import functools
 import json
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from oneiro.core.errors import OneiroError
 
@@ -13,6 +17,16 @@ FORMAT = 1
 
 class NewerFormat(OneiroError):
     """Unlike damage, this is no reason to fall back to an older file."""
+
+
+@dataclass
+class _Stamp:
+    format: int
+
+
+@functools.cache
+def _checker(shape: Any) -> TypeAdapter:
+    return TypeAdapter(shape)
 
 
 def write_durably(path: Path, content: bytes) -> None:
@@ -41,14 +55,18 @@ def to_json(values: dict[str, Any]) -> str:
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def read_json(path: Path, *required: str) -> dict[str, Any]:
+def read_json(path: Path, shape: Any, fix: str = "restore it from a copy") -> dict[str, Any]:
+    """Return a file's object, which must hold at least the fields of the dataclass `shape`."""
     try:
         values = json.loads(path.read_bytes())
-        if values["format"] > FORMAT:
-            raise NewerFormat(f"{path} has format {values['format']}, and this oneiro reads {FORMAT}", "upgrade oneiro")
-        for key in required:
-            values[key]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        reason = f"it lacks {error}" if isinstance(error, KeyError) else getattr(error, "strerror", error)
-        raise OneiroError(f"{path} cannot be read: {reason}", "restore it from a copy") from None
+        if (found := _checker(_Stamp).validate_python(values).format) > FORMAT:
+            raise NewerFormat(f"{path} has format {found}, and this oneiro reads {FORMAT}", "upgrade oneiro")
+        _checker(shape).validate_json(json.dumps(values), strict=True)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(map(str, problem["loc"]))
+        reason = f"it lacks {name}" if problem["type"] == "missing" else f"{name or 'its content'} has the wrong type"
+        raise OneiroError(f"{path} cannot be read: {reason}", fix) from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise OneiroError(f"{path} cannot be read: {getattr(error, 'strerror', error)}", fix) from None
     return values

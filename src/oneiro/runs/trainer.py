@@ -59,9 +59,10 @@ class Trainer:
             except Interrupted:
                 self._save()
                 raise
-            if reason != "callback":  # A run that was stopped on its way goes on with the same window.
-                self._write_row()
             self._save()
+            # The checkpoint does not know of this row, so a resume drops it and goes on with the same window.
+            self._write_row()
+            self._log.sync()
             return reason
         finally:
             self._log.close()
@@ -86,7 +87,7 @@ class Trainer:
                 self._save()
                 raise
             if any(isinstance(answer, bool | np.bool_) and answer for answer in answers):
-                return "callback"
+                return reason_to_stop(self._recipe, self.ledger) or "callback"
         return reason
 
     def _advance(self) -> dict[str, float]:

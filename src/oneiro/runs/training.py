@@ -5,7 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +13,17 @@ import jax
 import numpy as np
 
 from oneiro.core.errors import Interrupted, OneiroError, TrainingError, warn
-from oneiro.core.interfaces import PyTree, Setup
-from oneiro.envs.codec import Codec
-from oneiro.envs.collection import Collector, make_collector
-from oneiro.envs.make import Factory, open_env, split_env
+from oneiro.core.interfaces import PyTree
+from oneiro.envs.make import Factory, split_env
 from oneiro.envs.seeds import training_seeds
 from oneiro.numerics.schedules import Schedule
 from oneiro.numerics.sharding import replicate
 from oneiro.numerics.trees import fill_tree
-from oneiro.runs import folder, machine
+from oneiro.runs import folder
+from oneiro.runs.bench import Bench, open_bench
 from oneiro.runs.checkpoints import Checkpoint
-from oneiro.runs.evaluation import open_for_evaluation, require_spec
-from oneiro.runs.evidence import describe_evidence, open_goal_env, play_goal
+from oneiro.runs.evaluation import require_spec
+from oneiro.runs.evidence import describe_evidence, play_goal
 from oneiro.runs.ledger import Ledger
 from oneiro.runs.metrics import read_metrics
 from oneiro.runs.progress import Callback, show_progress
@@ -83,7 +82,7 @@ def start_run(
         recipe = replace(recipe, env=replace(recipe.env, **vars(task)))
     home = Path(name).parent if (Path(name).parent / "run.json").exists() else None
     with (
-        _open(recipe, factory, home) as bench,
+        open_bench(recipe, factory, home) as bench,
         stop_requests() as stop,
         folder.create(path, _run_name(name, recipe), bench.recipe, bench.codec) as path,
     ):
@@ -102,61 +101,25 @@ def continue_run(
         checkpoint = None if never_saved else files.checkpoints.latest()
         if checkpoint and not _has_work_left(files, recipe, checkpoint.ledger):
             return Run(files)
-        with _open(recipe, factory, files.path) as bench, stop_requests() as stop:
+        with open_bench(recipe, factory, files.path) as bench, stop_requests() as stop:
             require_spec(recipe.env.id or "the environment", bench.codec.spec, files.codec.spec)
             if bench.recipe.algo.lanes != recipe.algo.lanes:
                 raise OneiroError(
                     f"the run has {recipe.algo.lanes} lanes, this vector environment {bench.recipe.algo.lanes}",
                     "give one of the same size",
                 )
-            folder.write_config(files.path, recipe)
+            try:
+                folder.write_config(files.path, recipe)
+            except OSError as error:
+                raise TrainingError(
+                    f"cannot write in {files.path}: {error.strerror}", "make room, then use `oneiro resume`"
+                ) from None
             return _complete(RunFiles(files.path, factory), bench, checkpoint, stop, callbacks, quiet)
-
-
-@dataclass(frozen=True)
-class _Bench:
-    """Open environments, and the recipe as they and the machine have settled it."""
-
-    recipe: Recipe
-    codec: Codec
-    collector: Collector
-    evaluator: Collector | None
-
-
-@contextlib.contextmanager
-def _open(recipe: Recipe, factory: Factory | None, home: Path | None) -> Iterator[_Bench]:
-    """Open all that a run needs, so that bad input fails before anything is written."""
-    machine.configure_jax()
-    settings = recipe.trainer
-    mesh = machine.make_mesh(settings.devices)
-    if settings.precision == "auto":
-        settings = replace(settings, precision=machine.best_precision())
-    with contextlib.ExitStack() as stack:
-        env = stack.enter_context(open_env(recipe.env, factory, recipe.algo.lanes, run_folder=home))
-        spec = env.codec.spec
-        if env.lanes % settings.devices:
-            raise OneiroError(
-                f"{env.lanes} lanes cannot be shared evenly by {settings.devices} devices",
-                "make algo.lanes a multiple of trainer.devices",
-            )
-        algorithm: Any = recipe.algo
-        recipe = replace(recipe, trainer=settings, algo=replace(algorithm, lanes=env.lanes))
-        recipe.to_values()  # Refuses a setting that cannot be stored.
-        if recipe.protocol.env:
-            with open_goal_env(recipe, replace(recipe.protocol, episodes=1), spec, factory, home):
-                pass
-        evaluator = None
-        if settings.eval_every:
-            evaluator = stack.enter_context(
-                open_for_evaluation(recipe.env, factory, settings.eval_episodes, spec, home)
-            )
-        setup = Setup(spec, env.lanes, settings.precision, settings.accumulate, mesh)
-        yield _Bench(recipe, env.codec, make_collector(env, setup), evaluator)
 
 
 def _complete(
     files: RunFiles,
-    bench: _Bench,
+    bench: Bench,
     checkpoint: Checkpoint | None,
     stop: threading.Event,
     callbacks: Sequence[Callback],
@@ -175,7 +138,7 @@ def _complete(
     return Run(RunFiles(files.path, files.factory))
 
 
-def _begin(bench: _Bench) -> tuple[PyTree, Ledger]:
+def _begin(bench: Bench) -> tuple[PyTree, Ledger]:
     recipe, setup = bench.recipe, bench.collector.setup
     bench.collector.start(training_seeds(recipe.seed, setup.lanes))
     words: Any = np.random.SeedSequence(recipe.seed).generate_state(3)[1:]
@@ -183,7 +146,7 @@ def _begin(bench: _Bench) -> tuple[PyTree, Ledger]:
     return state, Ledger(recipe.trainer.horizon or recipe.steps, recipe.minutes and 60 * recipe.minutes)
 
 
-def _restore(files: RunFiles, bench: _Bench, checkpoint: Checkpoint) -> tuple[PyTree, Ledger]:
+def _restore(files: RunFiles, bench: Bench, checkpoint: Checkpoint) -> tuple[PyTree, Ledger]:
     if not bench.collector.restore(checkpoint.stores["lanes"]):
         warn(
             "repeating the open episodes from their seeds did not lead back to the same observations, so new "
@@ -210,8 +173,8 @@ def _conclude(files: RunFiles, trainer: Trainer, stop: threading.Event) -> None:
 @contextlib.contextmanager
 def _recording_status(files: RunFiles, stop: threading.Event) -> Iterator[None]:
     """Say in run.json how training ended, and tell the user how to go on."""
-    folder.update_info(files.path, status="running", reason=None)
     try:
+        folder.update_info(files.path, status="running", reason=None)
         yield
     except BaseException as error:
         steps = max(files.checkpoints.steps(), default=0)
@@ -220,7 +183,8 @@ def _recording_status(files: RunFiles, stop: threading.Event) -> Iterator[None]:
         with contextlib.suppress(OSError):
             status, reason = ("interrupted", None) if interrupted else ("failed", str(error))
             folder.update_info(files.path, status=status, reason=reason, steps=steps)
-        kept = f"{files.path} has a checkpoint at step {steps:,}"
+        saved = f"a checkpoint at step {steps:,}" if files.checkpoints.steps() else "no checkpoint yet"
+        kept = f"{files.path} has {saved}"
         if interrupted:
             raise Interrupted(f"{kept}; go on with `oneiro resume {files.path}`") from None
         if isinstance(error, TrainingError) and files.checkpoints.steps():

@@ -27,6 +27,8 @@ def read_yaml(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
         if isinstance(error, DuplicateKeyError):
             raise OneiroError(f"a key is repeated ({place})", f"{error.problem}; keep one") from None
         hint = "; indent with spaces, not tabs" if "\\t" in error.problem else ""
+        if "\N{NO-BREAK SPACE}".encode() in content:
+            hint += "; the file has no-break spaces, as text from a web page does, so retype them"
         raise OneiroError(f"this is not valid YAML ({place})", error.problem + hint) from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         reason = str(error).splitlines()[0]
@@ -57,7 +59,7 @@ def parse_overrides(words: list[str]) -> dict[str, Any]:
             raise OneiroError(f"{key} is given twice", "keep one")
         try:
             overrides[key] = _yaml().load(text)
-        except (YAMLError, ValueError):
+        except (YAMLError, ValueError, TypeError, RecursionError):
             raise OneiroError(f"the value of {key} is not valid YAML: {text}", "put text in quotes") from None
     return overrides
 
