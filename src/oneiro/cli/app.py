@@ -1,20 +1,25 @@
 """The commands and their arguments."""
 
 import gc
-from typing import Annotated
+import os
+import sys
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 import oneiro
-from oneiro.cli.output import respond
+from oneiro.cli.output import refuse, respond
+from oneiro.core.errors import OneiroError
 
 app = typer.Typer(
     help="Train reinforcement-learning agents, prove that they work, and resume them exactly.",
-    no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+# Typer does not export this class, and takes it from Click or from its own copy, depending on its version.
+_UsageError: Any = typer.BadParameter.__base__
 
 RunPath = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder.")]
 Overrides = Annotated[
@@ -27,7 +32,7 @@ Env = Annotated[str | None, typer.Option(metavar="ID", help="Play in this enviro
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"oneiro {oneiro.__version__}")
+        print(f"oneiro {oneiro.__version__}", flush=True)
         raise typer.Exit
 
 
@@ -115,11 +120,23 @@ def show(
     respond(json, "showing", "show", name, overrides or [], schema)
 
 
+def execute(arguments: list[str]) -> NoReturn:
+    """Run one command line and exit with its status."""
+    try:
+        sys.exit(app(arguments or ["--help"], prog_name="oneiro", standalone_mode=False) or 0)
+    except _UsageError as error:
+        command = error.ctx.command_path if error.ctx else "oneiro"
+        takes_settings = command.split()[-1] in ("train", "resume", "show")
+        hint = "; settings are written KEY=VALUE, as in steps=1e6" if takes_settings else ""
+        refuse("--json" in arguments, OneiroError(error.format_message(), f"see `{command} --help`{hint}"))
+
+
 def main() -> None:
     # Importing and tracing make millions of objects that stay. Searching them for garbage less often, and
     # not at all on the way out, takes a sixth off a short run.
     gc.set_threshold(50_000)
     try:
-        app(prog_name="oneiro")
+        execute(sys.argv[1:])
     finally:
         gc.freeze()
+        os.dup2(2, 1)  # C libraries empty their buffers at exit, and that must not follow the report.

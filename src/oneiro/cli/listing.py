@@ -15,7 +15,7 @@ def _algorithms() -> dict[str, str]:
 
 
 def _recipes() -> dict[str, str]:
-    return {name: load_sheet("recipe", name).values["description"] for name in shipped("recipe")}
+    return {name: load_sheet("recipe", name).values.get("description", "") for name in shipped("recipe")}
 
 
 def _goals() -> dict[str, str]:

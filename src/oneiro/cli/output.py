@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple, NoReturn
 
-from oneiro.core.errors import OneiroError, OneiroWarning
+from oneiro.core.errors import OneiroError, OneiroWarning, TrainingError, describe
 
 _INTERRUPTED = 130
 
@@ -31,10 +31,23 @@ def respond(as_json: bool, module: str, command: str, *arguments: Any) -> NoRetu
         answer = _failure("error", str(error), error.exit_status)
     except KeyboardInterrupt as interruption:
         answer = _failure("interrupted", str(interruption) or "stopped by Ctrl-C", _INTERRUPTED)
+    except Exception as error:  # Left alone, it would exit with 1, which means that a goal was not met.
+        cause = f"unexpected {describe(error)}\nmake the same call from Python to see its traceback"
+        answer = _failure("error", cause, TrainingError.exit_status)
+    _deliver(answer, as_json)
+
+
+def refuse(as_json: bool, error: OneiroError) -> NoReturn:
+    """Answer a command line that never reached a command."""
+    _deliver(_failure("error", str(error), error.exit_status), as_json)
+
+
+def _deliver(answer: Answer, as_json: bool) -> NoReturn:
     if as_json:
         print(json.dumps(answer.data))
     elif answer.text:
         print(_printable(answer.text).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+    sys.stdout.flush()
     sys.exit(answer.status)
 
 
@@ -69,5 +82,6 @@ def _stdout_to_stderr() -> Iterator[None]:
         with contextlib.redirect_stdout(sys.stderr):
             yield
     finally:
+        sys.stdout.flush()
         os.dup2(original, 1)
         os.close(original)

@@ -18,7 +18,7 @@ _REASONS = {
 
 def summarise(run: Run) -> Answer:
     files, evidence = files_of(run), run.evidence
-    recipe, reason = files.recipe, files.info.get("reason")
+    recipe, reason = files.recipe, files.info["reason"]
     data: dict[str, Any] = {
         "run": str(run.path),
         "status": run.status,
@@ -42,7 +42,7 @@ def summarise(run: Run) -> Answer:
     if evidence:
         score = describe_score(evidence["mean_return"], evidence["interval"], data["episodes"], recipe.protocol)
         rows.append(("evidence", f"{score} of {evidence.get('env') or 'it'}"))
-        rows.append(("agent", f"the checkpoint at step {evidence['checkpoint'].get('step', 0):,}"))
+        rows.append(("agent", f"the checkpoint at step {evidence['checkpoint']['step']:,}"))
         if evidence["passed"] is not None:
             over = ", but over its budget" if evidence["passed"] and evidence.get("within_budget") is False else ""
             rows.append(("goal", describe_verdict(recipe.protocol, evidence["passed"]) + over))
