@@ -6,10 +6,20 @@ import numpy as np
 
 from oneiro.core.step import Action
 from oneiro.envs.codec import Codec
-from oneiro.envs.faults import NO_ACTION, NO_ACTION_FIX, NOT_FINITE_FIX, LaneError, not_finite
+from oneiro.envs.faults import (
+    NO_ACTION,
+    NO_ACTION_FIX,
+    NOT_FINITE_FIX,
+    OUTSIDE_SPACE_FIX,
+    LaneError,
+    not_finite,
+    outside_space,
+)
 
 STEP, IDLE = -1, -2
 """Commands for a lane. Any other command is a seed to reset it with."""
+
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class Outcome(NamedTuple):
@@ -40,24 +50,32 @@ def checked_outcome(
     mask: np.ndarray | None,
 ) -> Outcome:
     """Convert what simulators returned, or raise `LaneError` for a value that cannot be learned from."""
-    frame = codec.read(raw)
-    for field in codec.frame_fields:
-        key = field.key
-        if field.kind == "discrete":
-            flat = frame[key].reshape(len(reward), -1)
-            inside = (flat >= 0) & (flat < field.classes)
-            _require(inside, f"returned a value outside the space of observation {key!r}", "widen that space")
-        elif raw[key].dtype.kind == "f":
-            # An image is checked before it is rounded, the rest after float32 may have overflowed.
-            _require_finite(raw[key] if field.kind == "image" else frame[key], key)
-    _require_finite(reward, None)
+    frame = checked_frame(codec, raw)
+    # A reward beyond float32 would be infinite by the time it is learned from.
+    if np.count_nonzero(finite := abs(reward) <= _LARGEST_FLOAT32) < len(reward):
+        _require(finite, not_finite(None), NOT_FINITE_FIX)
     if mask is not None:
         mask = mask | last[:, None]
         _require(mask.any(1), NO_ACTION, NO_ACTION_FIX)
     return Outcome(frame, reward, terminal, last, mask)
 
 
-def _require_finite(values: np.ndarray, key: str | None) -> None:
+def checked_frame(codec: Codec, raw: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Convert a batch of observations, or raise `LaneError` for a value that a network cannot take."""
+    frame = codec.read(raw)
+    for field in codec.frame_fields:
+        key = field.key
+        if field.kind == "discrete":
+            flat = frame[key].reshape(-1, field.size)
+            inside = (flat >= 0) & (flat < field.classes)
+            _require(inside, outside_space(key), OUTSIDE_SPACE_FIX)
+        elif raw[key].dtype.kind == "f":
+            # An image is checked before it is rounded, the rest after float32 may have overflowed.
+            _require_finite(raw[key] if field.kind == "image" else frame[key], key)
+    return frame
+
+
+def _require_finite(values: np.ndarray, key: str) -> None:
     if np.count_nonzero(finite := np.isfinite(values)) < values.size:
         _require(finite, not_finite(key), NOT_FINITE_FIX)
 

@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from oneiro.core.interfaces import Metrics, Policy, PyTree, Setup, Source, State
+from oneiro.core.spec import Spec
 from oneiro.core.step import Array, Step
 from oneiro.envs import faults
 from oneiro.envs.acting import HostActor, draw_noise
@@ -73,7 +74,8 @@ class _CompiledSource:
         noise = draw_noise(policy, start.step.extras["seed"], start.step.extras["elapsed"], length)
         (carry, position), rows = lax.scan(act, (carry, start), noise)
         rollout = jax.tree.map(lambda head, tail: jnp.concatenate([head[None], tail]), start.step, rows)
-        self.cursor = (position, tally.add(rows), jnp.where(fault[0] < 0, _first_fault(rollout), fault))
+        fault = jnp.where(fault[0] < 0, _first_fault(rollout, self.setup.spec), fault)
+        self.cursor = (position, tally.add(rows), fault)
         return carry, rollout
 
     def repeat(self, advance: Work, state: State, times: int) -> tuple[State, Metrics]:
@@ -88,7 +90,7 @@ class _CompiledSource:
         return state, jax.tree.map(jnp.mean, metrics)
 
 
-def _checks(step: Step) -> list[tuple[str, str, Array]]:
+def _checks(step: Step, spec: Spec) -> list[tuple[str, str, Array]]:
     """Return each way in which rows can be unusable: the problem, its fix, and where it holds."""
     axes = step.reward.ndim
     values: dict[str | None, Array] = {key: x for key, x in step.obs.items() if x.dtype == np.float32}
@@ -96,14 +98,19 @@ def _checks(step: Step) -> list[tuple[str, str, Array]]:
         (faults.not_finite(key), faults.NOT_FINITE_FIX, ~jnp.isfinite(x).all(range(axes, x.ndim)))
         for key, x in (values | {None: step.reward}).items()
     ]
+    for field in spec.obs:
+        if field.kind == "discrete":
+            flat = step.obs[field.key].reshape(*step.reward.shape, -1)
+            outside = ((flat < 0) | (flat >= np.array(field.classes))).any(-1)
+            checks.append((faults.outside_space(field.key), faults.OUTSIDE_SPACE_FIX, outside))
     if "action_mask" in step.extras:
         checks.append((faults.NO_ACTION, faults.NO_ACTION_FIX, ~step.extras["action_mask"].any(-1)))
     return checks
 
 
-def _first_fault(rollout: Step) -> Array:
+def _first_fault(rollout: Step, spec: Spec) -> Array:
     """Return the earliest failed check's index (-1 if none), its lane, its episode's step and seed."""
-    failed = jnp.stack([where for _, _, where in _checks(rollout)], -1)
+    failed = jnp.stack([where for _, _, where in _checks(rollout, spec)], -1)
     row, lane, check = jnp.unravel_index(failed.argmax(), failed.shape)
     episode = (rollout.extras[name][row, lane] for name in ("elapsed", "seed"))
     return jnp.stack([jnp.where(failed.any(), check, -1), lane, *episode])
@@ -124,7 +131,7 @@ class CompiledCollector:
         state, self._position, fetched = self._run(work, state, self._position, np.float32(progress))
         result, tally, (check, lane, step, seed) = jax.tree.map(np.asarray, fetched)
         if check >= 0:
-            problem, fix, _ = _checks(self._position.step)[check]
+            problem, fix, _ = _checks(self._position.step, self.setup.spec)[check]
             raise faults.lane_failure(lane, step, seed, problem, fix)
         return state, result, tally
 

@@ -14,6 +14,7 @@ from oneiro.envs.codec import Codec
 from oneiro.envs.keys import DYNAMICS, RESET, episode_key
 from oneiro.envs.seeds import next_seeds
 from oneiro.envs.settings import EnvSettings
+from oneiro.envs.spaces import reshaped
 
 
 class Position(NamedTuple):
@@ -84,8 +85,19 @@ class CompiledEnv:
         carry = (state, jnp.float32(0), jnp.bool_(False), jnp.bool_(False))
         return tick(0, carry) if self._repeat == 1 else lax.fori_loop(0, self._repeat, tick, carry)
 
+    def _see(self, state: PyTree) -> dict[str, Array]:
+        obs = self.simulator.observe(state)
+        try:
+            flat = self.codec.observations.flatten(obs)
+            leaves = self.codec.observations.leaves
+            return {key: reshaped(key, jnp.asarray(flat[key]), leaves[key].shape or ()) for key in leaves}
+        except ValueError as error:
+            raise OneiroError(
+                f"the simulator's observation does not fit: {error}", "make `observe` agree with `observation_space`"
+            ) from None
+
     def _observe(self, state: PyTree, stacked: dict[str, Array] | None, step: Step) -> Position:
-        frame = self.codec.read(self.codec.observations.flatten(jax.vmap(self.simulator.observe)(state)), jnp)
+        frame = self.codec.read(jax.vmap(self._see)(state), jnp)
         extras = dict(step.extras)
         if self._action_mask:
             mask = jax.vmap(self._action_mask)(state).reshape(self.lanes, self.codec.mask_size())

@@ -5,6 +5,8 @@ from oneiro.core.errors import TrainingError
 NO_ACTION = "masked every action"
 NO_ACTION_FIX = "leave at least one action allowed until the episode ends"
 NOT_FINITE_FIX = "make the environment return finite numbers, or end the episode before it diverges"
+HUNG_FIX = "if the environment is only slow, raise env.worker_timeout"
+OUTSIDE_SPACE_FIX = "widen that space"
 
 
 class LaneError(Exception):
@@ -17,6 +19,10 @@ class LaneError(Exception):
 
 def not_finite(key: str | None) -> str:
     return "returned NaN or infinity " + ("as its reward" if key is None else f"in observation {key!r}")
+
+
+def outside_space(key: str) -> str:
+    return f"returned a value outside the space of observation {key!r}"
 
 
 def lane_failure(lane: int, step: int, seed: int, problem: str, fix: str) -> TrainingError:

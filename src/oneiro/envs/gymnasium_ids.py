@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-import importlib
+import importlib.util
+import itertools
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 import gymnasium
 from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
@@ -26,12 +27,19 @@ _INSTALL = {
 def gymnasium_factory(env_id: str, settings: EnvSettings, run_folder: Path | None) -> Callable[[], Any]:
     kwargs: dict[str, Any] = settings.kwargs | ({"render_mode": "rgb_array"} if settings.pixels else {})
     module_name, _, name = env_id.rpartition(":")
+    classes = []
     if module_name:
-        found = getattr(_import(module_name, name, run_folder), name, None)
+        module = _import(module_name, name, run_folder)
         # Only an environment class may be called: the id can come from a stranger's run.
-        if isinstance(found, type) and issubclass(found, gymnasium.Env):
+        if _is_env_class(found := getattr(module, name, None)):
             return functools.partial(found, **kwargs)
-    spec = _find_spec(name, module_name)
+        if found is not None and not any(name in (spec.id, spec.name) for spec in gymnasium.registry.values()):
+            raise OneiroError(
+                f"{env_id} is not a subclass of gymnasium.Env",
+                "name such a class or a registered id, or pass the callable to oneiro.train as env",
+            )
+        classes = [key for key, value in vars(module).items() if _is_env_class(value)]
+    spec = _find_spec(name, module_name, classes)
     if settings.time_limit:
         spec = dataclasses.replace(spec, max_episode_steps=None)
     # `Lanes` makes the checks of these two wrappers itself, and they slow every step.
@@ -45,13 +53,17 @@ def explain_failure(doing: str, error: Exception) -> OneiroError:
         for package, command in _INSTALL.items():
             if package in str(error).lower():
                 return OneiroError(f"{doing} needs {package}, which is not installed", f"run {command}")
-    fix = ""
+    fix = f"install the package that provides {error.name}" if isinstance(error, ModuleNotFoundError) else ""
     if any(word in str(error) for word in ("OpenGL", "GLFW", "EGL", "OSMesa", "DISPLAY")):
         fix = "to render without a display, install libosmesa6 and set MUJOCO_GL=osmesa"
     return OneiroError(f"{doing} failed with {describe(error)}", fix)
 
 
-def _find_spec(name: str, module_name: str) -> gymnasium.envs.registration.EnvSpec:
+def _is_env_class(value: Any) -> TypeGuard[type[gymnasium.Env]]:
+    return isinstance(value, type) and issubclass(value, gymnasium.Env)
+
+
+def _find_spec(name: str, module_name: str, classes: list[str]) -> gymnasium.envs.registration.EnvSpec:
     try:
         namespace, bare, version = parse_env_id(name)
         name = get_env_id(namespace, bare, find_highest_version(namespace, bare) if version is None else version)
@@ -62,12 +74,12 @@ def _find_spec(name: str, module_name: str) -> gymnasium.envs.registration.EnvSp
     prefix = f"{module_name}:" if module_name else ""
     newest = {spec.name.lower(): spec.id for spec in gymnasium.registry.values() if not spec.namespace}
     known = [*gymnasium.registry, *newest]
-    match = nearest(name, known)
+    match = nearest(name, [*known, *classes])
     raise OneiroError(
         f"unknown environment {prefix}{name}",
         f"did you mean {prefix}{newest.get(match, match)}?"
         if match
-        else "see `oneiro list envs`; name your own as module:Class or module:Id",
+        else "see `oneiro list envs`; name your own, or one that a package registers, as module:Class or module:Id",
     )
 
 
@@ -82,9 +94,12 @@ def _import(module_name: str, name: str, run_folder: Path | None) -> ModuleType:
     whole_path = sys.path[:]
     sys.path[:] = filter(outside_run, whole_path)
     try:
-        # A run's folder below the working folder would import as a package.
-        for entry in sys.path:
-            if not outside_run(str(Path(entry, *module_name.split(".")))):
+        # A run's folder below the working folder would import as a package. Finding a module imports its
+        # parents, so they are checked first.
+        for part in itertools.accumulate(module_name.split("."), "{}.{}".format):
+            spec = None if part in sys.modules else importlib.util.find_spec(part)
+            places = [spec.origin] if spec and spec.has_location else spec and spec.submodule_search_locations
+            if not all(outside_run(str(place)) for place in places or ()):
                 raise OneiroError(
                     f"the environment's module {module_name} lies inside the run, whose code is never imported",
                     "if you trust it, copy it out of the run and name it with --env",

@@ -6,6 +6,7 @@ import gymnasium
 import jax
 import numpy as np
 
+from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import PyTree, Simulator
 from oneiro.core.step import Array
 from oneiro.envs.keys import DYNAMICS, RESET, episode_key
@@ -20,6 +21,7 @@ class GymnasiumView(gymnasium.Env):
         self.observation_space = simulator.observation_space
         self.action_space = simulator.action_space
         self._observations = FlatSpace(self.observation_space, "obs")
+        self._actions = FlatSpace(self.action_space, "action")
         self._reset, self._step = jax.jit(self._pure_reset), jax.jit(self._pure_step)
         self._state: PyTree = None
 
@@ -33,10 +35,21 @@ class GymnasiumView(gymnasium.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         if self._state is None:
             raise gymnasium.error.ResetNeeded("call reset before step")
-        self._state, seen, reward, terminal = self._step(self._state, action, self._seed, self._elapsed)
+        self._state, seen, reward, terminal = self._step(self._state, self._checked(action), self._seed, self._elapsed)
         self._elapsed += 1
         obs, info = self._to_host(*seen)
         return obs, float(reward), bool(terminal), self._elapsed == self._simulator.time_limit, info
+
+    def _checked(self, action: Any) -> Any:
+        """JAX clamps an index that is out of range, so a wrong action would otherwise pass unnoticed."""
+        try:
+            flat = self._actions.arrays(action)
+            parts = self._actions.leaves.items()
+            if all(isinstance(part, gymnasium.spaces.Box) or part.contains(flat[key]) for key, part in parts):
+                return self._actions.unflatten(flat.__getitem__)
+        except (ValueError, TypeError, OverflowError):
+            pass
+        raise OneiroError(f"the action {action!r} does not fit", f"give one from {self.action_space}")
 
     def _pure_reset(self, seed: Array) -> PyTree:
         state = self._simulator.reset(episode_key(RESET, seed))

@@ -76,11 +76,18 @@ class HostEnv:
         # Every lane must arrive on the same row, so those with shorter episodes start later.
         for remaining in range(longest - 1, -1, -1):
             commands = np.select([elapsed > remaining, elapsed == remaining], [STEP, seeds], IDLE)
-            if (self.current.last & (commands == STEP)).any():
+            action = {key: rows[-remaining - 1] for key, rows in actions.items()}
+            if (self._cannot_take(action) & (commands == STEP)).any():
                 return False
-            self._actions.append({key: rows[-remaining - 1] for key, rows in actions.items()})
-            self._advance_mixed(commands, self._actions[-1])
+            self._actions.append(action)
+            self._advance_mixed(commands, action)
         return True
+
+    def _cannot_take(self, action: Action) -> np.ndarray:
+        """Return the lanes whose episode has ended or whose mask forbids `action`."""
+        if (mask := self.current.extras.get("action_mask")) is None:
+            return self.current.last
+        return self.current.last | ~mask[np.arange(self.lanes), action["action"]]
 
     def _position(self) -> dict[str, np.ndarray]:
         step = self.current
@@ -119,7 +126,7 @@ class HostEnv:
             frame, reward, terminal, last, mask = self._backend.advance(commands, action)
         except LaneError as error:
             if (lane := error.lane) is None:
-                raise TrainingError(f"the vector environment {error.problem}") from error.__cause__
+                raise TrainingError(f"the vector environment {error.problem}", error.fix) from error.__cause__
             raise lane_failure(lane, elapsed[lane], seeds[lane], error.problem, error.fix) from error.__cause__
         extras = {"seed": seeds, "elapsed": elapsed, "score": score + reward}
         if mask is not None:

@@ -31,11 +31,10 @@ def image_layout(key: str, space: spaces.Box, setting: ImageLayout) -> ImageLayo
             raise OneiroError(f"image {key!r} has no bounds to scale it by", "give its Box a low and a high")
         return setting
 
-    pixel_range = (space.low == 0).all() and (
-        (space.high == 255).all() or ((space.high == 1).all() and space.dtype != np.bool_)
-    )
+    pixel_range = (space.low == 0).all() and ((space.high == 255).all() or (space.high == 1).all())
     if len(shape) == 2:
-        return "channels_last" if pixel_range and min(shape) >= _SMALLEST_SIDE else "none"
+        is_grey = pixel_range and min(shape) >= _SMALLEST_SIDE and space.dtype != np.bool_
+        return "channels_last" if is_grey else "none"
     if shape[1] < _SMALLEST_SIDE or max(shape[0], shape[2]) < _SMALLEST_SIDE:
         return "none"
     if not pixel_range:

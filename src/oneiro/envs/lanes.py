@@ -20,6 +20,11 @@ class Lanes:
     """A `Backend`."""
 
     def __init__(self, envs: Sequence[gymnasium.Env], settings: EnvSettings) -> None:
+        if len({id(env.unwrapped) for env in envs}) < len(envs):
+            raise OneiroError(
+                "the environment's callable returned the same object twice",
+                "create a new environment on each call, as in env=lambda: MyEnv()",
+            )
         self._envs = [_wrap(env, settings) for env in envs]
         self.lanes = len(envs)
         self.codec = Codec(self._envs[0].observation_space, self._envs[0].action_space, settings)
@@ -59,6 +64,8 @@ class Lanes:
                     "reset returns (obs, info) and step (obs, reward, terminated, truncated, info), "
                     "with obs in the observation space",
                 ) from error
+        if self._mask is not None:
+            self._mask[last] = True  # A finished lane needs no action, however long it then stays idle.
         return checked_outcome(self.codec, self._raw, reward, terminal, last, self._mask)
 
     def close(self) -> None:
@@ -75,6 +82,8 @@ class Lanes:
                 raise ValueError("step gave an action_mask but reset did not")
             self._mask = np.ones((self.lanes, self.codec.mask_size()), bool)
         if self._mask is not None:
+            if mask is not None and np.size(mask) != self._mask.shape[1]:
+                raise ValueError(f"its action_mask has {np.size(mask)} entries for {self._mask.shape[1]} actions")
             self._mask[lane] = True if mask is None else mask
 
 
@@ -82,6 +91,8 @@ def _wrap(env: gymnasium.Env, settings: EnvSettings) -> gymnasium.Env:
     if settings.time_limit:
         env = wrappers.TimeLimit(env, settings.time_limit)
     if settings.action_repeat > 1:
+        # `RepeatAction` cannot sum rewards that are arrays of one element.
+        env = wrappers.TransformReward(env, lambda paid: paid if type(paid) is float else np.asarray(paid).item())
         env = wrappers.RepeatAction(env, settings.action_repeat)
     if not settings.pixels:
         return env

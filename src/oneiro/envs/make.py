@@ -30,9 +30,14 @@ Factory: TypeAlias = Callable[..., Any]
 
 def make_env(env_id: str, **kwargs: Any) -> gymnasium.Env:
     """Return any environment id as a `gymnasium.Env`. Keyword arguments go to its constructor."""
+    if not isinstance(env_id, str):
+        raise OneiroError(f"make_env takes an id, not {env_id!r}", 'give one such as "CartPole-v1"')
     made = _make(_resolve(EnvSettings(id=env_id, kwargs=kwargs), None, None))
     if isinstance(made, gymnasium.Env):
         return made if made.spec is None else gymnasium.wrappers.OrderEnforcing(made)
+    if isinstance(made, VectorEnv):
+        made.close()
+        raise OneiroError(f"{env_id} is a vector environment, not a single one", "pass its id to oneiro.train")
     from oneiro.envs.gymnasium_view import GymnasiumView
 
     return GymnasiumView(made)
@@ -134,10 +139,4 @@ def _backend(first: gymnasium.Env | VectorEnv, factory: Factory, settings: EnvSe
 
         first.close()
         return Workers(functools.partial(_make, factory), settings, lanes)
-    envs = [first, *(_make(factory) for _ in range(lanes - 1))]
-    if len({id(env.unwrapped) for env in envs}) < lanes:
-        raise OneiroError(
-            "the environment's callable returned the same object twice",
-            "create a new environment on each call, as in env=lambda: MyEnv()",
-        )
-    return Lanes(envs, settings)
+    return Lanes([first, *(_make(factory) for _ in range(lanes - 1))], settings)

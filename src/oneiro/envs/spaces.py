@@ -34,7 +34,7 @@ class FlatSpace:
         if not self.leaves:
             raise OneiroError(f"the {name} space is empty", "give it at least one part")
         self._nested = not isinstance(space, Leaf)
-        self._forms = [(key, leaf.shape or (), leaf.dtype) for key, leaf in self.leaves.items()]
+        self._forms = [(key, leaf.shape or (), np.dtype(leaf.dtype)) for key, leaf in self.leaves.items()]
         self.unflatten = self._builder(space, ())
         """From a function that gives each key's value to a value in this space."""
 
@@ -54,11 +54,13 @@ class FlatSpace:
         """Flatten one value into arrays of its leaves' shapes and dtypes, or raise ValueError."""
         flat = self.flatten(value) if self._nested else {self._name: value}
         for key, shape, dtype in self._forms:
-            flat[key] = array = np.asarray(flat[key], dtype)
-            if array.shape != shape:
-                if array.squeeze().shape != tuple(side for side in shape if side != 1):
-                    raise ValueError(f"{key!r} has shape {array.shape}, but its space has {shape}")
-                flat[key] = array.reshape(shape)
+            array = np.asarray(flat[key])
+            if array.dtype is not dtype:
+                # Casting to whole numbers would turn NaN into a plausible value.
+                if array.dtype.kind == "f" and dtype.kind != "f" and not np.isfinite(array).all():
+                    raise ValueError(f"{key!r} holds NaN or infinity")
+                array = np.asarray(flat[key], dtype)
+            flat[key] = array if array.shape == shape else reshaped(key, array, shape)
         return flat
 
     def rows(self, batch: dict[str, np.ndarray]) -> Sequence[Any] | np.ndarray:
@@ -81,6 +83,13 @@ class FlatSpace:
             return lambda get: tuple(build(get) for build in ordered)
         key = self._key(path)
         return lambda get: get(key)
+
+
+def reshaped(key: str, array: Any, shape: tuple[int, ...]) -> Any:
+    """Add or drop axes of length 1 to reach `shape`, or raise ValueError."""
+    if [side for side in array.shape if side != 1] != [side for side in shape if side != 1]:
+        raise ValueError(f"{key!r} has shape {array.shape}, but its space has {shape}")
+    return array.reshape(shape)
 
 
 def _walk(space: spaces.Space, path: Path) -> Iterator[tuple[Path, spaces.Space]]:
@@ -111,8 +120,9 @@ def to_json(space: spaces.Space) -> dict[str, Any]:
         case spaces.MultiDiscrete():
             counts = {"n": space.nvec.tolist(), "start": space.start.tolist()}
             return {"type": "MultiDiscrete", "dtype": str(space.dtype), **counts}
-        case _:
-            return {"type": "MultiBinary", "shape": space.shape}
+        case spaces.MultiBinary():
+            return {"type": "MultiBinary", "n": space.n}
+    raise TypeError(f"{space} has no JSON form")
 
 
 def from_json(data: Mapping[str, Any]) -> spaces.Space:
@@ -128,8 +138,9 @@ def from_json(data: Mapping[str, Any]) -> spaces.Space:
             return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
         case "MultiDiscrete":
             return spaces.MultiDiscrete(data["n"], start=data["start"], dtype=data["dtype"])
-        case _:
-            return spaces.MultiBinary(data["shape"])
+        case "MultiBinary":
+            return spaces.MultiBinary(data["n"])
+    raise ValueError(f"unknown type of space {data['type']!r}")
 
 
 def _bound(values: np.ndarray) -> Any:

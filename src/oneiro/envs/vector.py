@@ -1,15 +1,16 @@
 """A user's own vector environment, under any of Gymnasium's three autoreset modes."""
 
+import multiprocessing
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from oneiro.core.errors import OneiroError, describe
+from oneiro.core.errors import OneiroError, TrainingError, describe
 from oneiro.core.step import Action
 from oneiro.envs.backend import STEP, Outcome, checked_outcome
 from oneiro.envs.codec import Codec
-from oneiro.envs.faults import LaneError
+from oneiro.envs.faults import HUNG_FIX, LaneError
 from oneiro.envs.settings import EnvSettings
 
 
@@ -32,7 +33,14 @@ class VectorLanes:
         # Vector environments can share one metadata dict, so their own attribute is asked first.
         stated = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         self._mode = AutoresetMode(stated or AutoresetMode.NEXT_STEP)
-        self._seeds_lanes = _seeds_single_lanes(env)
+        self._timeout = settings.worker_timeout
+        if isinstance(env.unwrapped, AsyncVectorEnv):
+            _limit_waiting(env.unwrapped, self._timeout)
+        try:
+            self._seeds_lanes = _seeds_single_lanes(env)
+        except Exception as error:
+            self._kill_processes()
+            raise TrainingError(f"resetting the vector environment raised {describe(error)}") from error
         if self._mode == AutoresetMode.SAME_STEP and not self._seeds_lanes:
             raise OneiroError(
                 "this vector environment resets within a step and cannot reset one lane alone",
@@ -49,13 +57,18 @@ class VectorLanes:
         reward, terminal, last = np.zeros(self.lanes), np.zeros(self.lanes, bool), np.zeros(self.lanes, bool)
         try:
             if stepping.any() or self._ended.any():
-                reward, terminal, last = self._step(action)
+                reward, terminal, last = self._step(action, stepping)
             if resetting.any():
                 self._reset(order, resetting)
         except OneiroError:
             raise
+        except multiprocessing.TimeoutError:
+            self._kill_processes()
+            raise LaneError(None, f"hung: it gave no answer in {self._timeout:g} s", HUNG_FIX) from None
         except Exception as error:
-            raise LaneError(None, f"raised {describe(error)}") from error
+            self._kill_processes()
+            died = isinstance(error, EOFError | ConnectionError) and isinstance(self._env.unwrapped, AsyncVectorEnv)
+            raise LaneError(None, f"{'lost a process, and ' if died else ''}raised {describe(error)}") from error
         mask = None if self._mask is None else self._mask | ~(stepping | resetting)[:, None]
         reward = np.where(stepping, reward, 0)
         return checked_outcome(self.codec, self._raw, reward, terminal & stepping, last & stepping, mask)
@@ -63,9 +76,20 @@ class VectorLanes:
     def close(self) -> None:
         self._env.close()
 
-    def _step(self, action: Action) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _kill_processes(self) -> None:
+        """After a failure, `AsyncVectorEnv.close` would wait for ever for answers that it has already read."""
+        if isinstance(env := self._env.unwrapped, AsyncVectorEnv):
+            for process in env.processes:
+                process.kill()
+                process.join()
+            env.closed = True
+
+    def _step(self, action: Action, stepping: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self._mode == AutoresetMode.DISABLED and self._ended.any():
-            self._env.reset(options={"reset_mask": self._ended})
+            self._keep(*self._env.reset(options={"reset_mask": self._ended.copy()}), self._ended)
+        if self._mask is not None:
+            # The step that nobody sees must still be legal.
+            action = {key: np.where(stepping, value, self._mask.argmax(1)) for key, value in action.items()}
         obs, reward, terminated, truncated, info = self._env.step(
             self.codec.actions.unflatten(self.codec.write(action).__getitem__)
         )
@@ -102,6 +126,13 @@ class VectorLanes:
             self._mask[lanes] = True
             for lane in np.flatnonzero(lanes & info.get("_action_mask", "action_mask" in info)):
                 self._mask[lane] = info["action_mask"][lane]
+
+
+def _limit_waiting(env: Any, seconds: float) -> None:
+    """Give an `AsyncVectorEnv` a timeout. Its `step` and `reset` take none, and may be under wrappers."""
+    step_wait, reset_wait = env.step_wait, env.reset_wait
+    env.step_wait = lambda timeout=None: step_wait(seconds if timeout is None else timeout)
+    env.reset_wait = lambda timeout=None: reset_wait(seconds if timeout is None else timeout)
 
 
 def _seeds_single_lanes(env: VectorEnv) -> bool:

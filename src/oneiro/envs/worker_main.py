@@ -1,6 +1,7 @@
 """The program that a worker process runs: it steps some lanes for its parent."""
 
 import contextlib
+import fcntl
 import json
 import os
 import signal
@@ -42,6 +43,12 @@ def serve(connection: Connection, count: int) -> None:
 
 def _die_with_parent() -> None:
     """The parent never writes to standard input, so this read returns only once the parent is gone."""
+    if sys.platform == "linux":
+        # The kernel then kills us itself, even if a stuck simulator holds the interpreter's lock.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(0, fcntl.F_SETOWN, -os.getpgrp())
+            fcntl.fcntl(0, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
     os.read(0, 1)
     os.killpg(0, signal.SIGKILL)
 

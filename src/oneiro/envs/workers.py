@@ -19,7 +19,7 @@ from oneiro.core.step import Action
 from oneiro.envs import wire
 from oneiro.envs.backend import Outcome
 from oneiro.envs.codec import Codec
-from oneiro.envs.faults import LaneError
+from oneiro.envs.faults import HUNG_FIX, LaneError
 from oneiro.envs.settings import EnvSettings
 from oneiro.envs.spaces import from_json
 
@@ -72,7 +72,7 @@ class _Worker:
         self.lanes = lanes
         ours, theirs = socket.socketpair()
         with theirs:
-            arguments = [str(theirs.fileno()), str(lanes.stop - lanes.start), json.dumps(sys.path)]
+            arguments = [str(theirs.fileno()), str(lanes.stop - lanes.start), json.dumps(sys.path, default=str)]
             # Its own session keeps Ctrl-C from it, so that it lives until the checkpoint is written.
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "oneiro.envs.worker_main", *arguments],
@@ -90,10 +90,7 @@ class _Worker:
     def receive(self, timeout: float) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         name = f"the worker for lanes {self.lanes.start} to {self.lanes.stop - 1}"
         if not self.connection.poll(timeout):
-            raise TrainingError(
-                f"{name} hung: it gave no answer in {timeout:g} s",
-                "if the environment is only slow, raise env.worker_timeout",
-            )
+            raise TrainingError(f"{name} hung: it gave no answer in {timeout:g} s", HUNG_FIX)
         try:
             header, arrays = wire.unpack(self.connection.recv_bytes())
         except (EOFError, ConnectionError):

@@ -73,5 +73,7 @@ def twin_from_tables(env_id: str, **kwargs: Any) -> Tabular:
 
 def bandit(chances: Sequence[float] = (0.1, 1.0)) -> Tabular:
     """One pull an episode; each arm pays 1 with its own chance."""
+    if not len(chances) or not all(0 <= chance <= 1 for chance in chances):
+        raise OneiroError(f"the bandit's chances cannot be {chances}", "give each arm a number from 0 to 1")
     arms = {arm: [(chance, 0, 1.0, True), (1 - chance, 0, 0.0, True)] for arm, chance in enumerate(chances)}
     return Tabular({0: arms}, [1.0])
