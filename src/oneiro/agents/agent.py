@@ -9,7 +9,9 @@ from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import Policy, PyTree
 from oneiro.core.step import Step
 from oneiro.envs.acting import HostActor
+from oneiro.envs.backend import checked_frame
 from oneiro.envs.codec import Codec
+from oneiro.envs.faults import LaneError
 from oneiro.envs.settings import EnvSettings
 
 _NOISE_ROWS = 256
@@ -23,11 +25,12 @@ class Agent:
 
     def __init__(self, policy: Policy, codec: Codec, settings: EnvSettings, seed: int | None = None) -> None:
         self._policy, self._codec, self._settings = policy, codec, settings
-        self._seeds = np.random.default_rng(seed)
+        self._seeds = np.random.default_rng(_checked_seed(seed))
         self.reset()
 
     def reset(self, seed: int | None = None) -> None:
         """Begin an episode. With the seed of an evaluation episode, sampled actions repeat that episode's."""
+        seed = _checked_seed(seed)
         self._seed = np.array([self._seeds.integers(2**31) if seed is None else seed % 2**31], np.int32)
         self._stacked: dict[str, np.ndarray] | None = None
         self._action = self._codec.spec.zero_action(1)
@@ -58,6 +61,8 @@ class Agent:
     def _step(self, obs: Any, info: Mapping[str, Any] | None) -> Step:
         first, no = np.array([self._stacked is None]), np.array([False])
         extras = {}
+        if not isinstance(info, Mapping | None):
+            raise OneiroError(f"info must be a mapping, not {info!r}", "pass the info that reset or step returned")
         if info and self._settings.action_mask and info.get("action_mask") is not None:
             mask = np.asarray(info["action_mask"], bool)
             if mask.shape != (self._codec.mask_size(),) or not mask.any():
@@ -66,14 +71,26 @@ class Agent:
                     "give one entry for each action, and allow at least one",
                 )
             extras["action_mask"] = mask[None]
-        stacked = self._codec.stack(self._stacked, self._codec.read(self._batch_of_one(obs)), first)
+        stacked = self._codec.stack(self._stacked, self._frame(obs), first)
         return Step(stacked, self._action, np.zeros(1, np.float32), first, no, no, extras)
 
-    def _batch_of_one(self, obs: Any) -> dict[str, np.ndarray]:
+    def _frame(self, obs: Any) -> dict[str, np.ndarray]:
+        observations = self._codec.observations
         try:
-            return {key: value[None] for key, value in self._codec.observations.arrays(obs).items()}
-        except (ValueError, TypeError) as error:
-            raise OneiroError(
-                f"the observation does not fit: {error}",
-                f"give one observation from {self._codec.observations.space}; reset returns (obs, info)",
-            ) from None
+            return checked_frame(self._codec, {key: x[None] for key, x in observations.arrays(obs).items()})
+        except LaneError as error:
+            problem = f"the environment {error.problem}"
+        except (ValueError, TypeError, OverflowError) as error:
+            problem = str(error)
+        source = "this agent sees env.render()" if self._settings.pixels else "reset returns (obs, info)"
+        raise OneiroError(
+            f"the observation does not fit: {problem}", f"give one observation from {observations.space}; {source}"
+        )
+
+
+def _checked_seed(seed: Any) -> int | None:
+    if seed is None:
+        return None
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise OneiroError(f"the seed cannot be {seed!r}", "give a whole number from 0, or None")
+    return int(seed)
