@@ -1,0 +1,13 @@
+import gymnasium
+import pytest
+
+from oneiro.envs.builtin.suite import SUITE
+
+
+@pytest.mark.parametrize("name", [name for name in SUITE.names() if name != "Bandit-v0"])
+def test_a_twin_has_the_spaces_and_time_limit_of_its_original(name):
+    twin, env = SUITE.make(name), gymnasium.make(name)
+    assert twin.reference == name
+    assert twin.observation_space == env.observation_space
+    assert twin.action_space == env.action_space
+    assert twin.time_limit == env.spec.max_episode_steps
