@@ -49,6 +49,12 @@ def test_rounding_up_to_an_advance_never_passes_the_goals_budget():
     assert run.evidence["within_budget"] is True
 
 
+def test_repeating_actions_does_not_stretch_the_goals_budget():
+    run = toys.train(steps=None, goal={"budget": 100}, env={"id": toys.ECHO, "action_repeat": 5})
+    assert run.config["steps"] == 20
+    assert not oneiro.resume(run, steps=40, quiet=True).evidence["within_budget"]
+
+
 def test_asking_for_more_than_the_goals_budget_shows_in_the_evidence():
     run = toys.train(steps=60, goal={"budget": 45, "episodes": 2, "at_least": {"mean_return": 1}})
     assert (run.steps, run.passed, run.evidence["within_budget"]) == (60, True, False)

@@ -185,3 +185,11 @@ def test_training_works_outside_the_main_thread():
     thread.start()
     thread.join()
     assert oneiro.load("run").status == "finished"
+
+
+def test_a_folder_where_a_start_was_killed_can_be_used_again_but_a_users_config_is_safe(tmp_path):
+    (tmp_path / "config.yaml").write_text("steps: 1")
+    with pytest.raises(oneiro.OneiroError, match="not an empty folder"):
+        toys.train(tmp_path)
+    (tmp_path / ".lock").touch()
+    assert toys.train(tmp_path).status == "finished"

@@ -15,7 +15,8 @@ _STEPS = 20_000
 
 
 def _train(name: str, out: Path, **settings: Any) -> Run:
-    return train(name, out=out, quiet=True, **({"steps": _STEPS, "trainer": {"eval_every": None}} | settings))
+    settings = {"steps": _STEPS, "trainer": {"eval_every": None}} | settings
+    return train(name, out=out, quiet=True, **settings)
 
 
 def _expect(what: str, found: float | None, expected: float, tolerance: float) -> None:

@@ -19,6 +19,7 @@ from oneiro.numerics.statistics import mean_interval
 from oneiro.runs.goal import Actions, Goal, Metric
 
 _HOST_LANES, _COMPILED_LANES = 20, 1000
+_VERY_MANY = 10_000
 _ROWS_BETWEEN_LOOKS = 16
 
 
@@ -74,7 +75,9 @@ def open_for_evaluation(
     settings: EnvSettings, factory: Factory | None, episodes: int, spec: Spec, run_folder: Path | None
 ) -> Iterator[Collector]:
     """Open environments of its own for an evaluation, in as many lanes as fill each round evenly."""
-    lanes, compiled_lanes = (-(-episodes // -(-episodes // most)) for most in (_HOST_LANES, _COMPILED_LANES))
+    # Very many episodes are usually short ones, where the cost of each round would dominate.
+    most_host_lanes = _HOST_LANES * (10 if episodes >= _VERY_MANY else 1)
+    lanes, compiled_lanes = (-(-episodes // -(-episodes // most)) for most in (most_host_lanes, _COMPILED_LANES))
     with open_env(settings, factory, lanes, compiled_lanes=compiled_lanes, run_folder=run_folder) as env:
         require_spec(settings.id or "the environment", env.codec.spec, spec)
         yield make_collector(env, Setup(spec, env.lanes))

@@ -106,7 +106,7 @@ def describe_evidence(recipe: Recipe, checkpoint: Checkpoint, report: Report) ->
         "mean_return": report.mean_return,
         "interval": list(interval) if (interval := report.interval) else None,
         "goal": settings.dump(goal) if recipe.goal else None,
-        "within_budget": step <= goal.budget if goal.budget else None,
+        "within_budget": step <= recipe.step_limit if recipe.step_limit else None,
         "env": _goal_task(recipe, goal).id,
         "actions": goal.actions,
         "max_steps": goal.max_steps,

@@ -37,7 +37,12 @@ class _Info:
 def refuse_occupied(path: Path) -> None:
     if (path / "run.json").exists():
         raise OneiroError(f"{path} already holds a run", f"go on with `oneiro resume {path}`, or choose another --out")
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if not path.exists():
+        return
+    names = {entry.name for entry in path.iterdir()} if path.is_dir() else {path.name}
+    # All that a process leaves if it is killed while laying a run out in an empty folder.
+    leftovers = {".lock", ".config.yaml.partial", "config.yaml", ".run.json.partial"} if ".lock" in names else set()
+    if names - leftovers:
         raise OneiroError(f"{path} exists and is not an empty folder", "choose another --out")
 
 

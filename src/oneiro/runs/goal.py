@@ -38,7 +38,7 @@ class Goal:
     at_most: dict[Metric, float] = field(default_factory=dict)
     """Upper limits on the same."""
     budget: Count | None = None
-    """The most training steps allowed. The evidence says apart from its verdict whether it was kept."""
+    """The most simulator steps that training may take. The evidence reports on it apart from the verdict."""
 
     def met_by(self, metrics: Mapping[Metric, float]) -> bool | None:
         """Return None if there is no condition to meet."""

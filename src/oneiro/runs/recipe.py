@@ -75,6 +75,12 @@ class Recipe(RunSettings):
         """The goal, or else one without conditions."""
         return self.goal or Goal(episodes=self.trainer.eval_episodes)
 
+    @property
+    def step_limit(self) -> int | None:
+        """The goal's budget in this recipe's steps: repeating actions must not stretch it."""
+        budget = self.protocol.budget
+        return budget and max(1, budget // self.env.action_repeat)
+
     def to_values(self) -> dict[str, Any]:
         """Return the plain data that resolves to this same recipe."""
         rest = RunSettings(**{part.name: getattr(self, part.name) for part in dataclasses.fields(RunSettings)})
@@ -104,7 +110,7 @@ def resolve(sheet: Sheet) -> Recipe:
     if (trainer.stop_on_goal or trainer.patience) and not trainer.eval_every:
         raise OneiroError("stopping early needs periodic evaluation", "set trainer.eval_every")
     if recipe.steps is None and recipe.minutes is None:
-        recipe = dataclasses.replace(recipe, steps=goal.budget or _DEFAULT_STEPS)
+        recipe = dataclasses.replace(recipe, steps=recipe.step_limit or _DEFAULT_STEPS)
     return recipe
 
 

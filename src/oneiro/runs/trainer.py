@@ -196,7 +196,7 @@ class Trainer:
 
 def reason_to_stop(recipe: Recipe, ledger: Ledger) -> str | None:
     """Return which of steps, minutes, goal and plateau ends training here, if any does."""
-    settings, limit = recipe.trainer, recipe.protocol.budget
+    settings, limit = recipe.trainer, recipe.step_limit
     # `steps` may be passed by part of an advance, but never so that the goal's budget is.
     near_limit = limit and recipe.steps and recipe.steps <= limit < ledger.steps + ledger.advance_rows
     reasons = {

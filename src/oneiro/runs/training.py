@@ -20,7 +20,6 @@ from oneiro.numerics.schedules import Schedule
 from oneiro.numerics.sharding import replicate
 from oneiro.numerics.trees import fill_tree
 from oneiro.runs import folder
-from oneiro.runs.bench import Bench, open_bench
 from oneiro.runs.checkpoints import Checkpoint
 from oneiro.runs.evaluation import require_spec
 from oneiro.runs.evidence import describe_evidence, play_goal
@@ -28,6 +27,7 @@ from oneiro.runs.ledger import Ledger
 from oneiro.runs.metrics import read_metrics
 from oneiro.runs.progress import Callback, show_progress
 from oneiro.runs.recipe import Recipe, amend, resolve
+from oneiro.runs.rig import Rig, open_rig
 from oneiro.runs.run import Run, RunFiles, files_of
 from oneiro.runs.sheets import load_sheet, overlay
 from oneiro.runs.signals import stop_requests
@@ -82,11 +82,11 @@ def start_run(
         recipe = replace(recipe, env=replace(recipe.env, **vars(task)))
     home = Path(name).parent if (Path(name).parent / "run.json").exists() else None
     with (
-        open_bench(recipe, factory, home) as bench,
+        open_rig(recipe, factory, home) as rig,
         stop_requests() as stop,
-        folder.create(path, _run_name(name, recipe), bench.recipe, bench.codec) as path,
+        folder.create(path, _run_name(name, recipe), rig.recipe, rig.codec) as path,
     ):
-        return _complete(RunFiles(path, factory), bench, None, stop, callbacks, quiet)
+        return _complete(RunFiles(path, factory), rig, None, stop, callbacks, quiet)
 
 
 def continue_run(
@@ -101,11 +101,11 @@ def continue_run(
         checkpoint = None if never_saved else files.checkpoints.latest()
         if checkpoint and not _has_work_left(files, recipe, checkpoint.ledger):
             return Run(files)
-        with open_bench(recipe, factory, files.path) as bench, stop_requests() as stop:
-            require_spec(recipe.env.id or "the environment", bench.codec.spec, files.codec.spec)
-            if bench.recipe.algo.lanes != recipe.algo.lanes:
+        with open_rig(recipe, factory, files.path) as rig, stop_requests() as stop:
+            require_spec(recipe.env.id or "the environment", rig.codec.spec, files.codec.spec)
+            if rig.recipe.algo.lanes != recipe.algo.lanes:
                 raise OneiroError(
-                    f"the run has {recipe.algo.lanes} lanes, this vector environment {bench.recipe.algo.lanes}",
+                    f"the run has {recipe.algo.lanes} lanes, this vector environment {rig.recipe.algo.lanes}",
                     "give one of the same size",
                 )
             try:
@@ -114,12 +114,12 @@ def continue_run(
                 raise TrainingError(
                     f"cannot write in {files.path}: {error.strerror}", "make room, then use `oneiro resume`"
                 ) from None
-            return _complete(RunFiles(files.path, factory), bench, checkpoint, stop, callbacks, quiet)
+            return _complete(RunFiles(files.path, factory), rig, checkpoint, stop, callbacks, quiet)
 
 
 def _complete(
     files: RunFiles,
-    bench: Bench,
+    rig: Rig,
     checkpoint: Checkpoint | None,
     stop: threading.Event,
     callbacks: Sequence[Callback],
@@ -127,27 +127,27 @@ def _complete(
 ) -> Run:
     with _recording_status(files, stop):
         with contextlib.nullcontext() if quiet else show_progress(files.path) as show:
-            state, ledger = _restore(files, bench, checkpoint) if checkpoint else _begin(bench)
+            state, ledger = _restore(files, rig, checkpoint) if checkpoint else _begin(rig)
             files.checkpoints.discard_after(ledger.steps if checkpoint else -1)
             (files.path / "evidence.json").unlink(missing_ok=True)
-            state = replicate(state, bench.collector.setup.mesh)
-            trainer = Trainer(files.path, bench.recipe, state, ledger, bench.collector, bench.evaluator, stop)
+            state = replicate(state, rig.collector.setup.mesh)
+            trainer = Trainer(files.path, rig.recipe, state, ledger, rig.collector, rig.evaluator, stop)
             reason = trainer.train([show, *callbacks] if show else callbacks)
         _conclude(files, trainer, stop)
         folder.update_info(files.path, status="finished", reason=reason, steps=ledger.steps)
     return Run(RunFiles(files.path, files.factory))
 
 
-def _begin(bench: Bench) -> tuple[PyTree, Ledger]:
-    recipe, setup = bench.recipe, bench.collector.setup
-    bench.collector.start(training_seeds(recipe.seed, setup.lanes))
+def _begin(rig: Rig) -> tuple[PyTree, Ledger]:
+    recipe, setup = rig.recipe, rig.collector.setup
+    rig.collector.start(training_seeds(recipe.seed, setup.lanes))
     words: Any = np.random.SeedSequence(recipe.seed).generate_state(3)[1:]
     state = jax.jit(recipe.algo.init, static_argnums=0)(setup, jax.random.wrap_key_data(words, impl="threefry2x32"))
     return state, Ledger(recipe.trainer.horizon or recipe.steps, recipe.minutes and 60 * recipe.minutes)
 
 
-def _restore(files: RunFiles, bench: Bench, checkpoint: Checkpoint) -> tuple[PyTree, Ledger]:
-    if not bench.collector.restore(checkpoint.stores["lanes"]):
+def _restore(files: RunFiles, rig: Rig, checkpoint: Checkpoint) -> tuple[PyTree, Ledger]:
+    if not rig.collector.restore(checkpoint.stores["lanes"]):
         warn(
             "repeating the open episodes from their seeds did not lead back to the same observations, so new "
             "episodes were started; training goes on, but not bit for bit as an undisturbed run would"

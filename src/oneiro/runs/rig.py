@@ -18,7 +18,7 @@ from oneiro.runs.recipe import Recipe
 
 
 @dataclass(frozen=True)
-class Bench:
+class Rig:
     """Open environments, and the recipe as they and the machine have settled it."""
 
     recipe: Recipe
@@ -28,7 +28,7 @@ class Bench:
 
 
 @contextlib.contextmanager
-def open_bench(recipe: Recipe, factory: Factory | None, home: Path | None) -> Iterator[Bench]:
+def open_rig(recipe: Recipe, factory: Factory | None, home: Path | None) -> Iterator[Rig]:
     """Open all that a run needs, so that bad input fails before anything is written."""
     machine.configure_jax()
     for name, value in recipe.env.kwargs.items():
@@ -59,4 +59,4 @@ def open_bench(recipe: Recipe, factory: Factory | None, home: Path | None) -> It
                 open_for_evaluation(recipe.env, factory, settings.eval_episodes, spec, home)
             )
         setup = Setup(spec, env.lanes, settings.precision, settings.accumulate, mesh)
-        yield Bench(recipe, env.codec, make_collector(env, setup), evaluator)
+        yield Rig(recipe, env.codec, make_collector(env, setup), evaluator)

@@ -1,0 +1,112 @@
+"""Measure oneiro beside its peers and print the tables in docs/performance.md. Keep the machine quiet.
+
+Every measurement is a fresh process. Rounds alternate between the libraries, so that a drift in the
+machine's speed falls on all alike, and each figure is the median over rounds.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+STEPS = 102_400
+HERE = Path(__file__).parent
+ONEIRO = str(Path(sys.executable).with_name("oneiro"))
+SB3, SBX = "stable_baselines3", "sbx"
+
+
+class Process(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: bytes
+
+
+def run(*command: str, cache: str | None = None) -> Process:
+    environment = os.environ | ({"XDG_CACHE_HOME": cache} if cache else {})
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=output, stderr=log, cwd=scratch, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0), log.seek(0)
+        if process.returncode:
+            sys.exit(f"{' '.join(command)} failed:\n{log.read().decode()}")
+        return Process(seconds, usage.ru_maxrss * 1024 / 1e6, output.read())
+
+
+def ppo(python: str, library: str, env: str) -> tuple[float, Process]:
+    process = run(python, str(HERE / "ppo_speed.py"), library, env, str(STEPS))
+    return json.loads(process.output)["steps_per_second"], process
+
+
+def measure_round(peers: str) -> dict[str, float]:
+    figures = {}
+    for env in ("LunarLander-v3", "CartPole-v1"):
+        figures[f"{SBX} {env}"], _ = ppo(peers, SBX, env)
+        figures[f"oneiro {env}"], _ = ppo(sys.executable, "oneiro", env)
+        figures[f"{SB3} {env}"], peer = ppo(peers, SB3, env)
+    figures["oneiro compiled:CartPole-v1"], _ = ppo(sys.executable, "oneiro", "compiled:CartPole-v1")
+    with tempfile.TemporaryDirectory() as cache:
+        cold, warm = (run(ONEIRO, "train", "cartpole", cache=cache) for _ in range(2))
+        longer = run(ONEIRO, "train", "cartpole", f"steps={10 * STEPS}", cache=cache)
+    for name, process in {"peer": peer, "cold": cold, "warm": warm, "longer": longer}.items():
+        figures |= {f"{name} seconds": process.seconds, f"{name} megabytes": process.megabytes}
+    return figures | {"help": statistics.median(run(ONEIRO, "--help").seconds for _ in range(9))}
+
+
+def report(rounds: dict[str, list[float]]) -> None:
+    median = {name: statistics.median(values) for name, values in rounds.items()}
+
+    def ratio(top: str, bottom: str) -> str:
+        each = [a / b for a, b in zip(rounds[top], rounds[bottom], strict=True)]
+        return f"{statistics.median(each):.1f}× ({min(each):.1f} to {max(each):.1f})"
+
+    print("| PPO, steps a second | oneiro | Stable-Baselines3 | sbx-rl | Against SB3 | Against sbx-rl |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    for env in ("compiled:CartPole-v1", "CartPole-v1", "LunarLander-v3"):
+        names = [f"oneiro {env}", *(f"{peer} {env.removeprefix('compiled:')}" for peer in (SB3, SBX))]
+        cells = [*(f"{median[name]:,.0f}" for name in names), *(ratio(names[0], peer) for peer in names[1:])]
+        print(f"| `{env}` | {' | '.join(cells)} |")
+
+    print("\n| Whole process | Seconds | Against SB3 | Peak memory |\n| --- | --- | --- | --- |")
+    labels = {
+        "peer": "Stable-Baselines3, CartPole, no evaluation",
+        "cold": "`oneiro train cartpole`, empty cache",
+        "warm": "`oneiro train cartpole`, warm cache",
+        "longer": "The same with ten times the steps",
+    }
+    for name, label in labels.items():
+        against = ratio("peer seconds", f"{name} seconds") if name in ("cold", "warm") else ""
+        print(f"| {label} | {median[f'{name} seconds']:.1f} | {against} | {median[f'{name} megabytes']:.0f} MB |")
+    print(f"| `oneiro --help` | {median['help']:.2f} | | |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--peers", type=Path, default=Path(".peers"), help="the peers' environment; made if absent")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+
+    python = str(arguments.peers.absolute() / "bin" / "python")
+    if not arguments.peers.exists():
+        subprocess.run([sys.executable, "-m", "venv", arguments.peers], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "-r", HERE / "peers.txt"], check=True)
+    rounds = defaultdict(list)
+    for _ in range(arguments.rounds):
+        figures = measure_round(python)
+        print(json.dumps(figures), file=sys.stderr, flush=True)
+        for name, value in figures.items():
+            rounds[name].append(value)
+    report(rounds)
+
+
+if __name__ == "__main__":
+    main()
