@@ -15,8 +15,8 @@ _STEPS = 20_000
 
 
 def _train(name: str, out: Path, **settings: Any) -> Run:
-    settings = {"steps": _STEPS, "trainer": {"eval_every": None}} | settings
-    return train(name, out=out, quiet=True, **settings)
+    settings.setdefault("steps", _STEPS)
+    return train(name, out=out, quiet=True, trainer={"eval_every": None}, **settings)
 
 
 def _expect(what: str, found: float | None, expected: float, tolerance: float) -> None:

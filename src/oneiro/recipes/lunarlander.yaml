@@ -1,6 +1,7 @@
 description: PPO lands the lunar lander. Needs the box2d extra.
 env: LunarLander-v3
 goal: lunarlander
+steps: 600_000
 algo:
   name: ppo
   lanes: 16

@@ -1,0 +1,49 @@
+"""Write settings.md from the dataclasses that declare the settings."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from oneiro.core import settings
+from oneiro.core.registry import ALGORITHMS
+from oneiro.envs.settings import EnvSettings
+from oneiro.numerics.schedules import Schedule
+from oneiro.runs.goal import Goal
+from oneiro.runs.recipe import RunSettings, TrainerSettings
+
+PAGE = Path(__file__).with_name("settings.md")
+INTRODUCTION = """# Settings
+
+`write_settings.py` generates this page from the code. A setting marked † also takes a [schedule](#schedules).
+"""
+
+
+def section(title: str, cls: type, prefix: str) -> str:
+    lines = [f"## {title}", "", "| Setting | Default | Meaning |", "| --- | --- | --- |"]
+    for name, about in settings.schema(cls)["properties"].items():
+        if "$ref" not in about:
+            lines.append(row(prefix + name, about))
+    return "\n".join(lines) + "\n"
+
+
+def row(name: str, about: dict[str, Any]) -> str:
+    mark = " †" if "/Schedule" in json.dumps(about) else ""
+    default = f"`{json.dumps(about['default'])}`" if "default" in about else ""
+    choices = f" One of {', '.join(f'`{choice}`' for choice in about['enum'])}." if "enum" in about else ""
+    return f"| `{name}`{mark} | {default} | {' '.join(about['description'].split())}{choices} |"
+
+
+def page() -> str:
+    sections = [
+        ("The run", RunSettings, ""),
+        ("The environment", EnvSettings, "env."),
+        ("The trainer", TrainerSettings, "trainer."),
+        ("The goal", Goal, "goal."),
+        *((f"`{name}`", ALGORITHMS[name], "algo.") for name in ALGORITHMS.names()),
+        ("Schedules", Schedule, ""),
+    ]
+    return "\n".join([INTRODUCTION, *(section(*parts) for parts in sections)])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,0 +1,66 @@
+"""The docs and examples stay true."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import oneiro
+from oneiro.core.registry import ALGORITHMS
+from oneiro.runs.goal import load_goal
+from oneiro.runs.recipe import resolve
+from oneiro.runs.sheets import load_sheet
+
+ROOT = Path(__file__).parents[1]
+
+
+def read(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def final_number(example):
+    result = subprocess.run([sys.executable, ROOT / "examples" / example], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return float(result.stdout.split()[-1])
+
+
+def test_the_own_environment_example_parks():
+    assert abs(final_number("own_environment.py")) < 0.5
+
+
+def test_the_own_suite_example_always_arrives():
+    assert final_number("own_suite.py") == 1
+
+
+def test_the_own_algorithm_example_learns():
+    assert final_number("own_algorithm.py") > 150  # Random play scores 22.
+
+
+def test_the_settings_page_is_current():
+    assert read("docs/settings.md") == runpy.run_path(ROOT / "docs" / "write_settings.py")["page"]()
+
+
+@pytest.mark.parametrize("name", ALGORITHMS.names())
+def test_every_metric_is_defined(name):
+    trainer = {"precision": "float16", "eval_every": 1000}
+    run = oneiro.train(name, env="compiled:Bandit-v0", steps=1000, trainer=trainer, quiet=True)
+    first_cells = "".join(re.findall(r"^\| (.*?) \|", read("docs/runs.md"), re.MULTILINE))
+    assert {key for row in run.metrics() for key in row} <= set(re.findall(r"`(.*?)`", first_cells))
+
+
+def test_the_recipe_and_the_goal_on_their_page_load():
+    recipe, goal = re.findall(r"```yaml\n(.*?)```", read("docs/recipes.md"), re.DOTALL)
+    Path("recipe.yaml").write_text(recipe)
+    Path("goal.yaml").write_text(goal)
+    assert resolve(load_sheet("recipe", "recipe.yaml")).trainer.eval_every == 10_000
+    assert load_goal("goal.yaml").env.kwargs == {"g": 9.81}
+
+
+def test_links_between_pages_lead_somewhere():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\(([^)#:]+)[)#]", read(page))]
+    assert links
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
