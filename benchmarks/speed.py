@@ -20,6 +20,8 @@ STEPS = 102_400
 HERE = Path(__file__).parent
 ONEIRO = str(Path(sys.executable).with_name("oneiro"))
 SB3, SBX = "stable_baselines3", "sbx"
+CASES = [("CartPole-v1", "small"), ("LunarLander-v3", "small"), ("LunarLander-v3", "wide")]
+COMPILED = "compiled:CartPole-v1"
 
 
 class Process(NamedTuple):
@@ -42,18 +44,18 @@ def run(*command: str, cache: str | None = None) -> Process:
         return Process(seconds, usage.ru_maxrss * 1024 / 1e6, output.read())
 
 
-def ppo(python: str, library: str, env: str) -> tuple[float, Process]:
-    process = run(python, str(HERE / "ppo_speed.py"), library, env, str(STEPS))
+def ppo(python: str, library: str, env: str, sizes: str, steps: int = STEPS) -> tuple[float, Process]:
+    process = run(python, str(HERE / "ppo_speed.py"), library, env, sizes, str(steps))
     return json.loads(process.output)["steps_per_second"], process
 
 
 def measure_round(peers: str) -> dict[str, float]:
     figures = {}
-    for env in ("LunarLander-v3", "CartPole-v1"):
-        figures[f"{SBX} {env}"], _ = ppo(peers, SBX, env)
-        figures[f"oneiro {env}"], _ = ppo(sys.executable, "oneiro", env)
-        figures[f"{SB3} {env}"], peer = ppo(peers, SB3, env)
-    figures["oneiro compiled:CartPole-v1"], _ = ppo(sys.executable, "oneiro", "compiled:CartPole-v1")
+    for env, sizes in reversed(CASES):
+        for library, python in ((SBX, peers), ("simulator", peers), ("oneiro", sys.executable), (SB3, peers)):
+            figures[f"{library} {env} {sizes}"], peer = ppo(python, library, env, sizes)
+    # The usual number of steps would take under a second here, which is too short to time well.
+    figures[f"oneiro {COMPILED} small"], _ = ppo(sys.executable, "oneiro", COMPILED, "small", 10 * STEPS)
     with tempfile.TemporaryDirectory() as cache:
         cold, warm = (run(ONEIRO, "train", "cartpole", cache=cache) for _ in range(2))
         longer = run(ONEIRO, "train", "cartpole", f"steps={10 * STEPS}", cache=cache)
@@ -69,16 +71,18 @@ def report(rounds: dict[str, list[float]]) -> None:
         each = [a / b for a, b in zip(rounds[top], rounds[bottom], strict=True)]
         return f"{statistics.median(each):.1f}× ({min(each):.1f} to {max(each):.1f})"
 
-    print("| PPO, steps a second | oneiro | Stable-Baselines3 | sbx-rl | Against SB3 | Against sbx-rl |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    for env in ("compiled:CartPole-v1", "CartPole-v1", "LunarLander-v3"):
-        names = [f"oneiro {env}", *(f"{peer} {env.removeprefix('compiled:')}" for peer in (SB3, SBX))]
-        cells = [*(f"{median[name]:,.0f}" for name in names), *(ratio(names[0], peer) for peer in names[1:])]
-        print(f"| `{env}` | {' | '.join(cells)} |")
+    print("| Environment | Sizes | oneiro | SB3 | sbx-rl | Bare simulator | Against SB3 | Against sbx-rl |")
+    print("| --- | --- | --- | --- | --- | --- | --- | --- |")
+    for env, sizes in [(COMPILED, "small"), *CASES]:
+        ours = f"oneiro {env} {sizes}"
+        sb3, sbx, bare = (f"{name} {env.removeprefix('compiled:')} {sizes}" for name in (SB3, SBX, "simulator"))
+        speeds = [f"{median[name]:,.0f}" for name in (ours, sb3, sbx, bare)]
+        cells = [*speeds[:3], "" if env == COMPILED else speeds[3], ratio(ours, sb3), ratio(ours, sbx)]
+        print(f"| `{env}` | {sizes} | {' | '.join(cells)} |")
 
     print("\n| Whole process | Seconds | Against SB3 | Peak memory |\n| --- | --- | --- | --- |")
     labels = {
-        "peer": "Stable-Baselines3, CartPole, no evaluation",
+        "peer": "Stable-Baselines3 on CartPole, small sizes, no evaluation",
         "cold": "`oneiro train cartpole`, empty cache",
         "warm": "`oneiro train cartpole`, warm cache",
         "longer": "The same with ten times the steps",

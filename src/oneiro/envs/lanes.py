@@ -38,6 +38,7 @@ class Lanes:
 
     def advance(self, commands: list[int], action: Action) -> Outcome:
         actions = self.codec.actions.rows(self.codec.write(action))
+        store = self.codec.observations.store
         reward, terminal, last = np.zeros(self.lanes), np.zeros(self.lanes, bool), np.zeros(self.lanes, bool)
         for lane, command in enumerate(commands):
             if command == IDLE:
@@ -56,7 +57,10 @@ class Lanes:
                     self._stepped = True
                 else:
                     obs, info = result
-                self._keep(lane, obs, info)
+                # Copied at once: an environment may write its next observation into the same array.
+                store(obs, self._raw, lane)
+                if self._wants_mask and (info or self._mask is not None):
+                    self._keep_mask(lane, info.get("action_mask"))
             except (ValueError, TypeError, AttributeError, OverflowError) as error:
                 raise LaneError(
                     lane,
@@ -72,19 +76,16 @@ class Lanes:
         for env in self._envs:
             env.close()
 
-    def _keep(self, lane: int, obs: Any, info: dict[str, Any]) -> None:
-        """Copy at once: an environment may write its next observation into the same array."""
-        for key, value in self.codec.observations.arrays(obs).items():
-            self._raw[key][lane] = value
-        mask = info.get("action_mask") if self._wants_mask else None
-        if self._mask is None and mask is not None:
+    def _keep_mask(self, lane: int, mask: Any) -> None:
+        if self._mask is None:
+            if mask is None:
+                return
             if self._stepped:
                 raise ValueError("step gave an action_mask but reset did not")
             self._mask = np.ones((self.lanes, self.codec.mask_size()), bool)
-        if self._mask is not None:
-            if mask is not None and np.size(mask) != self._mask.shape[1]:
-                raise ValueError(f"its action_mask has {np.size(mask)} entries for {self._mask.shape[1]} actions")
-            self._mask[lane] = True if mask is None else mask
+        if mask is not None and np.size(mask) != self._mask.shape[1]:
+            raise ValueError(f"its action_mask has {np.size(mask)} entries for {self._mask.shape[1]} actions")
+        self._mask[lane] = True if mask is None else mask
 
 
 def _wrap(env: gymnasium.Env, settings: EnvSettings) -> gymnasium.Env:

@@ -63,6 +63,15 @@ class FlatSpace:
             flat[key] = array if array.shape == shape else reshaped(key, array, shape)
         return flat
 
+    def store(self, value: Any, batch: dict[str, np.ndarray], row: int) -> None:
+        """Copy one value into a row of a flat batch, or raise ValueError."""
+        key, shape, dtype = self._forms[0]
+        if type(value) is np.ndarray and value.dtype is dtype and value.shape == shape and not self._nested:
+            batch[key][row] = value  # The usual case, once for every lane and step.
+        else:
+            for key, array in self.arrays(value).items():
+                batch[key][row] = array
+
     def rows(self, batch: dict[str, np.ndarray]) -> Sequence[Any] | np.ndarray:
         """Return one value in this space for each row of a flat batch."""
         if not self._nested:
