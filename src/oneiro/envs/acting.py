@@ -1,7 +1,7 @@
-"""A policy's noise, and calling a policy from Python as cheaply as JAX allows."""
+"""A policy's noise, and calling a policy from Python at the least cost."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ import numpy as np
 from oneiro.core.interfaces import Policy, PyTree
 from oneiro.core.step import Action, Array, Step
 from oneiro.envs.keys import POLICY, episode_key
+from oneiro.numerics.transcription import Flat, transcribe
 
 
 def draw_noise(policy: Policy, seed: Array, elapsed: Array, length: int) -> PyTree:
@@ -20,39 +21,56 @@ def draw_noise(policy: Policy, seed: Array, elapsed: Array, length: int) -> PyTr
 
 
 class HostActor:
-    """Acts for `length` rows with one compiled call each.
-
-    A call costs little more than its transfers, so the policy is flattened once and the noise stays on
-    the device with the number of its next row.
-    """
+    """Acts for `length` rows: in NumPy if the policy is small, or else with one compiled call each."""
 
     def __init__(self, policy: Policy, carry: PyTree, seed: np.ndarray, elapsed: np.ndarray, length: int) -> None:
         self.carry = carry
-        self._noise, self._row = _begin(policy, seed, elapsed, length)
-        self._leaves, structure = jax.tree.flatten(policy)
-        self._act, self._details = _compile(structure)
+        self._policy = policy
+        self._noise = jax.tree.map(np.asarray, _draw_noise(policy, seed, elapsed, length))
+        self._noise_count = len(jax.tree.leaves(self._noise))
+        self._row = 0
+        self._bound: dict[Any, tuple[Flat, Any]] = {}
 
     def act(self, step: Step) -> Action:
-        self.carry, self._row, action = self._act(self._leaves, self.carry, step, self._noise, self._row)
-        return {key: np.array(value) for key, value in action.items()}
+        inputs, structure = jax.tree.flatten((self.carry, step, self._noise))
+        # The noise comes last, and only its next row is passed on.
+        for index in range(len(inputs) - self._noise_count, len(inputs)):
+            inputs[index] = inputs[index][self._row]
+        if (bound := self._bound.get(structure)) is None:
+            bound = self._bound[structure] = _bind(self._policy, structure, inputs)
+        self.carry, action = bound[1].unflatten(bound[0](inputs))
+        self._row += 1
+        return action
 
     def details(self, step: Step) -> dict[str, Array]:
         """Return the details that `act` would come with, without moving on."""
-        return self._details(self._leaves, self.carry, step, self._noise, self._row)
+        return _details(self._policy, self.carry, step, jax.tree.map(lambda x: x[self._row], self._noise))
 
 
-@functools.partial(jax.jit, static_argnums=3)
-def _begin(policy: Policy, seed: Array, elapsed: Array, length: int) -> tuple[PyTree, Array]:
-    return draw_noise(policy, seed, elapsed, length), jnp.int32(0)
+_draw_noise = jax.jit(draw_noise, static_argnums=3)
+_details = jax.jit(lambda policy, *inputs: policy(*inputs)[2])
+
+
+def _bind(policy: Policy, structure: Any, inputs: list[Array]) -> tuple[Flat, Any]:
+    """Return the policy as a function of flat inputs, and the structure of its carry and action."""
+    weights, policy_structure = jax.tree.flatten(policy)
+    forms = tuple(tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves) for leaves in (weights, inputs))
+    bind, outputs = _prepare(policy_structure, structure, forms)
+    return bind(weights), outputs
 
 
 @functools.lru_cache(maxsize=64)
-def _compile(structure: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    def call(leaves: list[Array], carry: PyTree, step: Step, noise: PyTree, row: Array) -> PyTree:
-        return structure.unflatten(leaves)(carry, step, jax.tree.map(lambda x: x[row], noise))
+def _prepare(policy_structure: Any, structure: Any, forms: Any) -> tuple[Callable[[list[Array]], Flat], Any]:
+    @jax.jit
+    def act(weights: list[Array], inputs: list[Array]) -> PyTree:
+        return policy_structure.unflatten(weights)(*structure.unflatten(inputs))[:2]
 
-    def act(leaves: list[Array], carry: PyTree, step: Step, noise: PyTree, row: Array) -> PyTree:
-        carry, action, _ = call(leaves, carry, step, noise, row)
-        return carry, row + 1, action
+    carry, action = act.eval_shape(*map(list, forms))
+    outputs, kept = jax.tree.structure((carry, action)), len(jax.tree.leaves(carry))
 
-    return jax.jit(act), jax.jit(lambda *arguments: call(*arguments)[2])
+    def compiled(weights: list[Array], inputs: Sequence[Array]) -> list[Array]:
+        results = jax.tree.leaves(act(weights, inputs))
+        return [*results[:kept], *map(np.array, results[kept:])]  # The carry stays on the device.
+
+    in_numpy = transcribe(lambda *flat: jax.tree.leaves(act(*flat)), *map(list, forms))
+    return in_numpy or (lambda weights: functools.partial(compiled, weights)), outputs

@@ -152,7 +152,7 @@ class CompiledCollector:
 
 
 class HostCollector:
-    """A `Collector` and its own `Source`: work runs as Python, with one compiled call for each row."""
+    """A `Collector` and its own `Source`: work runs as Python, with one call of the policy for each row."""
 
     progress: Array
 

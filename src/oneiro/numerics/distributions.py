@@ -19,18 +19,23 @@ _FORBIDDEN = -1e9
 class Categorical(NamedTuple):
     """Independent categorical variables."""
 
-    log_probs: Float[Array, "batch variables classes"]
+    logits: Float[Array, "batch variables classes"]
+
+    @property
+    def log_probs(self) -> Float[Array, "batch variables classes"]:
+        return jax.nn.log_softmax(self.logits)
 
     def sample(self, gumbel: Float[Array, "batch variables classes"]) -> Int[Array, "batch variables"]:
-        return jnp.argmax(self.log_probs + gumbel, -1)
+        return jnp.argmax(self.logits + gumbel, -1)
 
     def log_prob(self, value: Int[Array, "batch variables"]) -> Float[Array, " batch"]:
         # Selecting by comparison keeps a scatter, which is slow, out of the gradient.
-        chosen = value[..., None] == jnp.arange(self.log_probs.shape[-1])
+        chosen = value[..., None] == jnp.arange(self.logits.shape[-1])
         return jnp.where(chosen, self.log_probs, 0).sum((-2, -1))
 
     def entropy(self) -> Float[Array, " batch"]:
-        return -(jnp.exp(self.log_probs) * self.log_probs).sum((-2, -1))
+        log_probs = self.log_probs
+        return -(jnp.exp(log_probs) * log_probs).sum((-2, -1))
 
 
 class Normal(NamedTuple):
@@ -60,7 +65,7 @@ def categorical(
         slots, counts = np.arange(max(classes)), np.array(classes)[:, None]
         columns = np.cumsum(counts, 0) - counts + np.minimum(slots, counts - 1)
         logits = jnp.where(slots < counts, logits[:, columns], _FORBIDDEN)
-    return Categorical(jax.nn.log_softmax(logits.reshape(len(logits), len(classes), -1)))
+    return Categorical(logits.reshape(len(logits), len(classes), -1))
 
 
 class ActionDistribution(NamedTuple):
