@@ -28,7 +28,12 @@ def _goals() -> dict[str, str]:
 def _envs() -> dict[str, str]:
     import gymnasium
 
-    ours = {f"{prefix}:{name}": f"the {prefix} suite" for prefix in SUITES.names() for name in SUITES[prefix].names()}
+    ours: dict[str, str] = {}
+    for prefix in SUITES.names():
+        try:
+            ours |= {f"{prefix}:{name}": f"the {prefix} suite" for name in SUITES[prefix].names()}
+        except OneiroError as error:
+            ours[f"{prefix}:..."] = str(error).replace("\n", "; ")
     return ours | {
         name: "Gymnasium, " + spec.entry_point.removeprefix("gymnasium.envs.").partition(".")[0].replace("_", " ")
         for name, spec in sorted(gymnasium.registry.items())

@@ -51,7 +51,15 @@ class Registry(Generic[Item]):
 ALGORITHMS: Registry[type[Algorithm]] = Registry(
     "algorithm", "oneiro.algorithms", {"a2c": "oneiro.algorithms.a2c:A2C", "ppo": "oneiro.algorithms.ppo:PPO"}
 )
-SUITES: Registry[Suite] = Registry("suite", "oneiro.suites", {"compiled": "oneiro.envs.builtin.suite:SUITE"})
+SUITES: Registry[Suite] = Registry(
+    "suite",
+    "oneiro.suites",
+    {
+        "atari": "oneiro.envs.suites.atari:SUITE",
+        "compiled": "oneiro.envs.builtin.suite:SUITE",
+        "dmc": "oneiro.envs.suites.dmc:SUITE",
+    },
+)
 
 
 def register_algorithm(name: str, algorithm: type[Algorithm]) -> None:

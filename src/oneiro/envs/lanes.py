@@ -103,5 +103,7 @@ def _wrap(env: gymnasium.Env, settings: EnvSettings) -> gymnasium.Env:
         )
     try:
         return wrappers.AddRenderObservation(env)
+    except OneiroError:
+        raise
     except Exception as error:
         raise explain_failure("rendering the environment", error) from error

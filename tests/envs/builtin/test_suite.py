@@ -4,7 +4,7 @@ import pytest
 from oneiro.envs.builtin.suite import SUITE
 
 
-@pytest.mark.parametrize("name", [name for name in SUITE.names() if name != "Bandit-v0"])
+@pytest.mark.parametrize("name", [name for name in SUITE.names() if name in gymnasium.registry])
 def test_a_twin_has_the_spaces_and_time_limit_of_its_original(name):
     twin, env = SUITE.make(name), gymnasium.make(name)
     assert twin.reference == name

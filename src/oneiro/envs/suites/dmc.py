@@ -1,0 +1,83 @@
+"""The `dmc:` suite: DeepMind Control (Tassa et al., 2018), as `dmc:domain-task`."""
+
+import ctypes.util
+import os
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from oneiro.core.errors import OneiroError
+from oneiro.core.extras import import_extra
+
+
+def _tasks() -> ModuleType:
+    """Import dm_control, which picks its way of rendering once, as it is imported."""
+    if sys.platform == "linux" and "MUJOCO_GL" not in os.environ and not os.environ.get("DISPLAY"):
+        # A headless machine often has the EGL library and no device for it, so that is left to the user.
+        os.environ["MUJOCO_GL"] = "osmesa" if ctypes.util.find_library("OSMesa") else "disable"
+    # Its rendering thread can deadlock when the garbage collector frees a context.
+    os.environ.setdefault("DISABLE_RENDER_THREAD_OFFLOADING", "1")
+    return import_extra("dm_control.suite", "dmc")
+
+
+class ControlTask(gymnasium.Env):
+    """Observes the task's state. `render` gives the picture that `env.pixels` puts in its place."""
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+    render_mode = "rgb_array"
+
+    def __init__(self, name: str, size: int = 64, camera: int | None = None) -> None:
+        domain, _, task = name.partition("-")
+        self._env = _tasks().load(domain, task)
+        self._size = size
+        self._camera = (2 if domain == "quadruped" else 0) if camera is None else camera
+        self.observation_space = spaces.Dict(
+            {
+                key: spaces.Box(-np.inf, np.inf, spec.shape or (1,))
+                for key, spec in self._env.observation_spec().items()
+                if np.prod(spec.shape)
+            }
+        )
+        bounds = self._env.action_spec()
+        self.action_space = spaces.Box(bounds.minimum.astype(np.float32), bounds.maximum.astype(np.float32))
+        self._keys = tuple(self.observation_space)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[dict[str, np.ndarray], dict]:
+        super().reset(seed=seed)
+        self._env.task.random.seed(self.np_random.integers(2**32))
+        return self._observe(self._env.reset()), {}
+
+    def step(self, action: np.ndarray) -> tuple[dict[str, np.ndarray], float, bool, bool, dict]:
+        result = self._env.step(action)
+        terminated = bool(result.last() and result.discount == 0)
+        return self._observe(result), float(result.reward), terminated, result.last() and not terminated, {}
+
+    def render(self) -> Any:
+        if os.environ.get("MUJOCO_GL") == "disable":
+            raise OneiroError(
+                "DeepMind Control cannot render: MUJOCO_GL is disable, or there is neither a display nor OSMesa",
+                "install libosmesa6 (apt-get install libosmesa6), or on a GPU set MUJOCO_GL=egl",
+            )
+        return self._env.physics.render(self._size, self._size, camera_id=self._camera).copy()
+
+    def close(self) -> None:
+        self._env.physics.free()
+
+    def _observe(self, result: Any) -> dict[str, np.ndarray]:
+        return {key: np.array(result.observation[key], np.float32, ndmin=1) for key in self._keys}
+
+
+class _ControlSuite:
+    def names(self) -> Sequence[str]:
+        return [f"{domain}-{task}" for domain, task in _tasks().ALL_TASKS]
+
+    def make(self, name: str, **kwargs: Any) -> ControlTask:
+        return ControlTask(name, **kwargs)
+
+
+SUITE = _ControlSuite()
