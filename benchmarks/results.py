@@ -44,7 +44,7 @@ def main() -> None:
                 ", ".join(f"{run['mean_return']:.4g}" for run in runs),
                 f"{sum(run['passed'] for run in runs)} of {len(runs)}",
                 f"{max(run['steps'] for run in runs):,}",
-                f"{goal.budget:,}",
+                f"{goal.budget:,}" if goal.budget else "none",
                 f"{statistics.median(run['seconds'] for run in runs):.0f}",
             ]
             print(f"| {' | '.join(cells)} |", flush=True)

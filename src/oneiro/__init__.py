@@ -51,6 +51,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "checks":
+        return import_module("oneiro.checks")
     for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(f"oneiro.{module}"), name)

@@ -104,7 +104,7 @@ def test_a_seed_fixes_the_sampled_actions_of_successive_episodes(masked):
         agent, result = masked.agent(deterministic=False, seed=seed), []
         for _ in range(2):
             agent.reset()
-            result.append([agent.act(np.zeros(3)) for _ in range(30)])
+            result.append([agent.act(np.zeros(3), {"action_mask": np.ones(3)}) for _ in range(30)])
         return result
 
     first, second = episodes(1)

@@ -6,7 +6,7 @@ from oneiro.checks import check_env
 from oneiro.checks.known_answers import Aim
 from oneiro.core.registry import SUITES
 
-SUITE_IDS = [*(f"compiled:{name}" for name in SUITES["compiled"].names()), "atari:breakout", "dmc:walker-walk"]
+SUITE_IDS = [*(f"compiled:{name}" for name in SUITES["compiled"].names()), "atari:breakout"]
 
 
 @pytest.mark.parametrize("env", [*SUITE_IDS, "CartPole-v1", "Blackjack-v1", "LunarLanderContinuous-v3", Aim])

@@ -49,11 +49,11 @@ def test_the_seeds_of_training_selection_and_evidence_never_overlap():
         return seen, {episode["seed"] for episode in run.evidence["episodes"]}
 
     without_selection, evidence = seeds_seen("plain", trainer={"eval_every": None})
-    with_selection, _ = seeds_seen("selected", trainer={"eval_every": 20, "eval_episodes": 3})
+    with_selection, _ = seeds_seen("selected", trainer={"eval_every": 20, "eval_episodes": 4})
     other_run, _ = seeds_seen("other", seed=1, trainer={"eval_every": None})
     assert evidence == {0, 1, 2, 3}
     assert len(without_selection - evidence) == 14, "two first episodes, and two more with each advance"
-    assert len(with_selection - without_selection) == 3
+    assert len(with_selection - without_selection) == 4
     assert other_run & without_selection == evidence
 
 

@@ -37,7 +37,7 @@ def test_a_moved_run_and_its_copy_go_on_alike_and_apart(run):
 
 
 def test_runs_without_a_folder_are_numbered():
-    assert [toys.train(None, steps=1).path for _ in range(2)] == [Path("runs/toy-Echo-1"), Path("runs/toy-Echo-2")]
+    assert [toys.train(None, steps=1).path for _ in range(2)] == [Path.cwd() / f"runs/toy-Echo-{n}" for n in (1, 2)]
 
 
 def test_an_empty_folder_can_hold_a_run():

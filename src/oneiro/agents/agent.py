@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from oneiro.core.errors import OneiroError
+from oneiro.core.errors import OneiroError, warn
 from oneiro.core.interfaces import Policy, PyTree
 from oneiro.core.step import Step
 from oneiro.envs.acting import HostActor
@@ -23,7 +23,10 @@ class Agent:
     It resizes, stacks and normalises observations and repeats actions itself, as in training.
     """
 
-    def __init__(self, policy: Policy, codec: Codec, settings: EnvSettings, seed: int | None = None) -> None:
+    def __init__(
+        self, policy: Policy, codec: Codec, settings: EnvSettings, seed: int | None = None, *, needs_mask: bool = False
+    ) -> None:
+        self._needs_mask = needs_mask
         self._policy, self._codec, self._settings = policy, codec, settings
         self._seeds = np.random.default_rng(_checked_seed(seed))
         self.reset()
@@ -42,6 +45,9 @@ class Agent:
         decisions, held = divmod(self._calls, self._settings.action_repeat)
         if not held:
             step = self._step(obs, info)
+            if self._needs_mask and "action_mask" not in step.extras:
+                self._needs_mask = False
+                warn("this agent trained with action masks and may choose forbidden actions; call act(obs, info)")
             self._stacked, self._action = step.obs, self._actor.act(step)
             if (decisions + 1) % _NOISE_ROWS == 0:
                 self._actor = self._new_actor(self._actor.carry, decisions + 1)
@@ -49,7 +55,10 @@ class Agent:
         return self._codec.actions.rows(self._codec.write(self._action))[0]
 
     def value(self, obs: Any) -> float:
-        """Return the discounted return that the critic expects if `obs` comes next. It changes nothing."""
+        """Return the discounted return that the critic expects from `obs`. It changes nothing.
+
+        `obs` counts as the next observation, so with a frame stack ask before `act`, not after.
+        """
         details = self._actor.details(self._step(obs, None))
         if "value" not in details:
             raise OneiroError("this agent has no critic, so it has no value")

@@ -7,6 +7,7 @@ from oneiro.cli.summary import describe_score, describe_verdict
 from oneiro.core.errors import OneiroError, suggest
 from oneiro.runs import evidence
 from oneiro.runs.evaluation import Report
+from oneiro.runs.folder import shown
 from oneiro.runs.run import Run, files_of
 
 _MOST_DIFFERENCES = 10
@@ -26,11 +27,11 @@ def evaluate(
         other = "greedy" if reports[0].actions == "sampled" else "sampled"
         reports.append(evidence.evaluate_checkpoint(files, loaded, env, goal, episodes, other))
     main = reports[0]
-    data = {"run": str(files.path), "steps": Run(files).steps, **_scores(main)}
+    data = {"run": str(shown(files.path)), "steps": Run(files).steps, **_scores(main)}
     data |= {"checkpoint": {"step": loaded.ledger.steps, "sha256": loaded.sha256}}
     data |= {report.actions: _scores(report) for report in reports if actions == "both"}
     rows = [
-        ("agent", f"{files.path} at step {loaded.ledger.steps:,}"),
+        ("agent", f"{data['run']} at step {loaded.ledger.steps:,}"),
         *(("played", _words(r)) for r in reports),
     ]
     if main.passed is not None:

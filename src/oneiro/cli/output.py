@@ -31,6 +31,7 @@ def respond(as_json: bool, module: str, command: str, *arguments: Any) -> NoRetu
         answer = _failure("error", str(error), error.exit_status)
     except KeyboardInterrupt as interruption:
         answer = _failure("interrupted", str(interruption) or "stopped by Ctrl-C", _INTERRUPTED)
+        answer.data.update(vars(interruption))  # The run and its steps, if it had begun.
     except Exception as error:  # Left alone, it would exit with 1, which means that a goal was not met.
         cause = f"unexpected {describe(error)}\nmake the same call from Python to see its traceback"
         answer = _failure("error", cause, TrainingError.exit_status)

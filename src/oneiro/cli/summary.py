@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from oneiro.cli.output import Answer, table
+from oneiro.runs.folder import shown
 from oneiro.runs.goal import Goal
 from oneiro.runs.run import Run, files_of
 
@@ -20,7 +21,7 @@ def summarise(run: Run) -> Answer:
     files, evidence = files_of(run), run.evidence
     recipe, reason = files.recipe, files.info["reason"]
     data: dict[str, Any] = {
-        "run": str(run.path),
+        "run": str(shown(run.path)),
         "status": run.status,
         "reason": reason,
         "algorithm": recipe.algo_name,
@@ -35,7 +36,7 @@ def summarise(run: Run) -> Answer:
     rows = [
         (
             "run",
-            f"{run.path} ({recipe.algo_name} on {recipe.env.id or 'a Python callable'}, seed {recipe.seed})",
+            f"{data['run']} ({recipe.algo_name} on {recipe.env.id or 'a Python callable'}, seed {recipe.seed})",
         ),
         ("status", f"{run.status} at step {run.steps:,}{why}"),
     ]

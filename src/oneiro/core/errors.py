@@ -2,9 +2,11 @@
 
 import contextlib
 import difflib
+import sysconfig
 import traceback
 import warnings
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 
 class OneiroError(Exception):
@@ -24,6 +26,10 @@ class TrainingError(OneiroError):
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C or SIGTERM stopped a run, and its checkpoint has been written."""
+
+    def __init__(self, message: str = "", *, run: str | None = None, steps: int | None = None) -> None:
+        super().__init__(message)
+        self.run, self.steps = run, steps
 
 
 class OneiroWarning(UserWarning):
@@ -64,5 +70,8 @@ def suggest(name: str, choices: Iterable[str], otherwise: str = "") -> str:
 def describe(error: BaseException) -> str:
     """Return an exception from users' code as one line, with the place that raised it."""
     frames = traceback.extract_tb(error.__traceback__)
+    # The mistake is more likely in the user's own last line than in the library that it called.
+    libraries = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parents[1]))
+    frames[:] = [frame for frame in frames if not frame.filename.startswith(libraries)] or frames
     place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"

@@ -68,7 +68,7 @@ def _prepare(policy_structure: Any, structure: Any, forms: Any) -> tuple[Callabl
     carry, action = act.eval_shape(*map(list, forms))
     outputs, kept = jax.tree.structure((carry, action)), len(jax.tree.leaves(carry))
 
-    def compiled(weights: list[Array], inputs: Sequence[Array]) -> list[Array]:
+    def compiled(weights: Sequence[Array], inputs: Sequence[Array]) -> list[Array]:
         results = jax.tree.leaves(act(weights, inputs))
         return [*results[:kept], *map(np.array, results[kept:])]  # The carry stays on the device.
 

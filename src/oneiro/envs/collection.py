@@ -46,6 +46,10 @@ class Collector(Protocol):
 
     setup: Setup
 
+    @property
+    def masked(self) -> bool:
+        """Whether the environment gives action masks; known once it has started."""
+
     def start(self, seeds: np.ndarray, *, once: bool = False) -> None:
         """Start one episode in each lane. `once` says that no later episode will be looked at."""
 
@@ -95,6 +99,11 @@ def _checks(step: Step, spec: Spec) -> list[tuple[str, str, Array]]:
     axes = step.reward.ndim
     values: dict[str | None, Array] = {key: x for key, x in step.obs.items() if x.dtype == np.float32}
     checks = [
+        (faults.BAD_ACTION, faults.DIVERGED_FIX, ~jnp.isfinite(x).all(range(axes, x.ndim)))
+        for x in step.prev_action.values()
+        if x.dtype == np.float32
+    ]
+    checks += [
         (faults.not_finite(key), faults.NOT_FINITE_FIX, ~jnp.isfinite(x).all(range(axes, x.ndim)))
         for key, x in (values | {None: step.reward}).items()
     ]
@@ -123,6 +132,10 @@ class CompiledCollector:
         self._env, self.setup = env, setup
         self._reset = jax.jit(lambda seeds: spread(env.reset(seeds), setup.mesh))
         self._run = jax.jit(self._traced, static_argnums=0)
+
+    @property
+    def masked(self) -> bool:
+        return "action_mask" in self._position.step.extras
 
     def start(self, seeds: np.ndarray, *, once: bool = False) -> None:
         self._position = self._reset(seeds)
@@ -159,6 +172,10 @@ class HostCollector:
     def __init__(self, env: HostEnv, setup: Setup) -> None:
         self._env, self.setup = env, setup
         self.save, self.restore = env.save, env.restore
+
+    @property
+    def masked(self) -> bool:
+        return "action_mask" in self._env.current.extras
 
     def start(self, seeds: np.ndarray, *, once: bool = False) -> None:
         self._env.reset(seeds, once=once)

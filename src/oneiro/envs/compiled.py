@@ -28,11 +28,13 @@ class CompiledEnv:
     """Adds to a `Simulator` what `HostEnv` adds to a backend, as pure functions."""
 
     def __init__(self, simulator: Simulator, settings: EnvSettings, lanes: int) -> None:
+        if jax.config.values["jax_enable_x64"]:
+            raise OneiroError("compiled environments compute in 32 bits", "unset JAX_ENABLE_X64, or use a Gymnasium id")
         if settings.pixels:
             twin = getattr(simulator, "reference", None)
             raise OneiroError(
                 "env.pixels needs a renderer, and this compiled environment has none",
-                f"use env={twin}" if twin else "unset env.pixels",
+                f"use env={twin}" if twin else "unset env.pixels; the games are pictures already",
             )
         self.simulator = simulator
         self.lanes = lanes

@@ -2,6 +2,8 @@
 
 from oneiro.core.errors import TrainingError
 
+BAD_ACTION = "was given NaN or infinity as an action: training has diverged"
+DIVERGED_FIX = "lower algo.learning_rate, or look for huge rewards or observations"
 NO_ACTION = "masked every action"
 NO_ACTION_FIX = "leave at least one action allowed until the episode ends"
 NOT_FINITE_FIX = "make the environment return finite numbers, or end the episode before it diverges"

@@ -27,6 +27,8 @@ _INSTALL = {
 def gymnasium_factory(env_id: str, settings: EnvSettings, run_folder: Path | None) -> Callable[[], Any]:
     kwargs: dict[str, Any] = settings.kwargs | ({"render_mode": "rgb_array"} if settings.pixels else {})
     module_name, _, name = env_id.rpartition(":")
+    if module_name.endswith(".py"):
+        raise OneiroError(f"{module_name} is a file, not a module", f"did you mean {Path(module_name).stem}:{name}?")
     classes = []
     if module_name:
         module = _import(module_name, name, run_folder)

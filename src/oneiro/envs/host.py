@@ -7,7 +7,7 @@ import numpy as np
 from oneiro.core.errors import TrainingError
 from oneiro.core.step import Action, Step
 from oneiro.envs.backend import IDLE, STEP, Backend
-from oneiro.envs.faults import LaneError, lane_failure
+from oneiro.envs.faults import BAD_ACTION, DIVERGED_FIX, LaneError, lane_failure
 from oneiro.envs.seeds import next_seeds
 
 LONGEST_REPLAY = 100_000
@@ -125,6 +125,8 @@ class HostEnv:
         try:
             frame, reward, terminal, last, mask = self._backend.advance(commands, action)
         except LaneError as error:
+            if not all(np.isfinite(value).all() for value in action.values()):
+                raise TrainingError(f"the environment {BAD_ACTION}", DIVERGED_FIX) from None
             if (lane := error.lane) is None:
                 raise TrainingError(f"the vector environment {error.problem}", error.fix) from error.__cause__
             raise lane_failure(lane, elapsed[lane], seeds[lane], error.problem, error.fix) from error.__cause__

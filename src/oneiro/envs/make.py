@@ -69,8 +69,8 @@ def open_env(
         yield env
 
 
-def split_env(env: Any) -> tuple[str | None, Factory | None]:
-    """Return what a user gave as `env` as an id or as a factory."""
+def split_env(env: Any, known_id: str | None = None) -> tuple[str | None, Factory | None]:
+    """Return what a user gave as `env` as an id or as a factory. The class that `known_id` names is that id."""
     if isinstance(env, str):
         return env, None
     if isinstance(env, gymnasium.Env | VectorEnv) or not callable(env):
@@ -78,7 +78,8 @@ def split_env(env: Any) -> tuple[str | None, Factory | None]:
             f"env must be an id or a callable, not {env!r}",
             "training and evaluation each make their own environments, so give env=MyEnv or env=lambda: MyEnv(...)",
         )
-    return None, env
+    is_known = isinstance(env, type) and known_id == f"{env.__module__}:{env.__name__}"
+    return (known_id, None) if is_known else (None, env)
 
 
 def reference_id(settings: EnvSettings) -> str | None:

@@ -54,12 +54,7 @@ class FlatSpace:
         """Flatten one value into arrays of its leaves' shapes and dtypes, or raise ValueError."""
         flat = self.flatten(value) if self._nested else {self._name: value}
         for key, shape, dtype in self._forms:
-            array = np.asarray(flat[key])
-            if array.dtype is not dtype:
-                # Casting to whole numbers would turn NaN into a plausible value.
-                if array.dtype.kind == "f" and dtype.kind != "f" and not np.isfinite(array).all():
-                    raise ValueError(f"{key!r} holds NaN or infinity")
-                array = np.asarray(flat[key], dtype)
+            array = cast(key, flat[key], dtype)
             flat[key] = array if array.shape == shape else reshaped(key, array, shape)
         return flat
 
@@ -92,6 +87,19 @@ class FlatSpace:
             return lambda get: tuple(build(get) for build in ordered)
         key = self._key(path)
         return lambda get: get(key)
+
+
+def cast(key: str, value: Any, dtype: Any) -> np.ndarray:
+    """Convert to `dtype`, or raise ValueError if it holds whole numbers and that would change a value."""
+    array = np.asarray(value)
+    if array.dtype == dtype or dtype.kind == "f":
+        return np.asarray(value, dtype)
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise ValueError(f"{key!r} holds NaN or infinity")
+    whole = array.astype(dtype)
+    if np.count_nonzero(changed := whole != array):
+        raise ValueError(f"{key!r} holds {array[changed].flat[0]}, which its space's {dtype} cannot hold")
+    return whole
 
 
 def reshaped(key: str, array: Any, shape: tuple[int, ...]) -> Any:

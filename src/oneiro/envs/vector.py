@@ -12,6 +12,7 @@ from oneiro.envs.backend import STEP, Outcome, checked_outcome
 from oneiro.envs.codec import Codec
 from oneiro.envs.faults import HUNG_FIX, LaneError
 from oneiro.envs.settings import EnvSettings
+from oneiro.envs.spaces import cast
 
 
 class VectorLanes:
@@ -120,7 +121,7 @@ class VectorLanes:
 
     def _keep(self, obs: Any, info: dict[str, Any], lanes: np.ndarray) -> None:
         for key, value in self.codec.observations.flatten(obs).items():
-            rows = np.array(value, self.codec.observations.leaves[key].dtype)
+            rows = cast(key, value, self.codec.observations.leaves[key].dtype).copy()
             self._raw.setdefault(key, rows)[lanes] = rows[lanes]
         if self._mask is not None:
             self._mask[lanes] = True

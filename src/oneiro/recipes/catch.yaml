@@ -1,7 +1,7 @@
 description: PPO learns catch from pixels.
 env: compiled:Catch-v0
 goal: catch
-steps: 150_000
+steps: 60_000
 algo:
   name: ppo
   lanes: 32
@@ -13,4 +13,4 @@ algo:
   entropy_weight: 0.01
   learning_rate: {start: 2e-3, end: 1e-4}
 trainer:
-  eval_episodes: 200
+  eval_every: null

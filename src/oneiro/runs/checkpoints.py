@@ -17,7 +17,7 @@ from oneiro.runs.ledger import Ledger
 from oneiro.runs.storage import NewerFormat, read_json, to_json, write_atomically, write_durably
 
 Arrays = dict[str, np.ndarray]
-_MANIFEST = "manifest.json"
+_MANIFEST, _EVIDENCE = "manifest.json", "evidence.json"
 
 
 @dataclass(frozen=True)
@@ -116,6 +116,13 @@ class Checkpoints:
             if later > step:
                 self._remove(later)
 
+    def keep_as_proved(self, step: int, evidence: Path) -> None:
+        """Move `evidence` into a checkpoint, which `prune` then spares in place of the one proved before."""
+        if step in self.steps():
+            for earlier in self._folder.glob(f"step-*/{_EVIDENCE}"):
+                earlier.unlink()
+            evidence.rename(self.path(step) / _EVIDENCE)
+
     def prune(self, keep: int) -> None:
         """Keep the latest few, and the best that each of them knows of, since any may be resumed from."""
         steps = self.steps()
@@ -126,7 +133,8 @@ class Checkpoints:
             except OneiroError:
                 continue  # Damaged, so nothing will resume from it.
         for step in set(steps) - kept:
-            self._remove(step)
+            if not (self.path(step) / _EVIDENCE).exists():
+                self._remove(step)
 
     def _remove(self, step: int) -> None:
         # Renamed first, so that a crash never leaves half a checkpoint under its own name.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oneiro.core.errors import Interrupted, OneiroError
+from oneiro.core.errors import Interrupted, OneiroError, warn
 from oneiro.core.interfaces import Policy, PyTree, Setup, Source
 from oneiro.core.spec import Spec
 from oneiro.envs.collection import Collector, make_collector
@@ -72,15 +72,16 @@ class Report:
 
 @contextlib.contextmanager
 def open_for_evaluation(
-    settings: EnvSettings, factory: Factory | None, episodes: int, spec: Spec, run_folder: Path | None
+    settings: EnvSettings, factory: Factory | None, episodes: int, setup: Setup, run_folder: Path | None
 ) -> Iterator[Collector]:
     """Open environments of its own for an evaluation, in as many lanes as fill each round evenly."""
+    # A simulator may be costly to hold open, so there are no more than training has.
     # Very many episodes are usually short ones, where the cost of each round would dominate.
-    most_host_lanes = _HOST_LANES * (10 if episodes >= _VERY_MANY else 1)
+    most_host_lanes = min(setup.lanes, _HOST_LANES) * (10 if episodes >= _VERY_MANY else 1)
     lanes, compiled_lanes = (-(-episodes // -(-episodes // most)) for most in (most_host_lanes, _COMPILED_LANES))
     with open_env(settings, factory, lanes, compiled_lanes=compiled_lanes, run_folder=run_folder) as env:
-        require_spec(settings.id or "the environment", env.codec.spec, spec)
-        yield make_collector(env, Setup(spec, env.lanes))
+        require_spec(settings.id or "the environment", env.codec.spec, setup.spec)
+        yield make_collector(env, Setup(setup.spec, env.lanes))
 
 
 def require_spec(name: str, found: Spec, wanted: Spec) -> None:
@@ -103,6 +104,14 @@ def play(collector: Collector, policy: Policy, goal: Goal, stop: threading.Event
     returns, lengths, ended = (np.concatenate(column)[: goal.episodes] for column in zip(*rounds, strict=True))
     seeds = list(range(goal.first_seed, goal.first_seed + goal.episodes))
     return Report(seeds, returns.tolist(), lengths.tolist(), int((~ended).sum()), goal)
+
+
+def warn_of_cuts(report: Report) -> None:
+    if report.cut:
+        warn(
+            f"{report.cut} of {report.episodes} episodes had not ended and were cut at the limit of "
+            f"{report.goal.max_steps:,} steps; set goal.max_steps or env.time_limit to change that"
+        )
 
 
 def _play_round(

@@ -4,20 +4,21 @@ import contextlib
 import math
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from oneiro.core import settings
 from oneiro.core.errors import OneiroError, warn
-from oneiro.core.interfaces import Policy
+from oneiro.core.interfaces import Policy, Setup
 from oneiro.core.spec import Spec
 from oneiro.envs.collection import Collector
 from oneiro.envs.make import Factory, reference_id, split_env
 from oneiro.envs.settings import EnvSettings
 from oneiro.runs.checkpoints import Checkpoint
-from oneiro.runs.evaluation import Report, open_for_evaluation, play
+from oneiro.runs.evaluation import Report, open_for_evaluation, play, warn_of_cuts
+from oneiro.runs.folder import shown
 from oneiro.runs.goal import Actions, Goal, load_goal
 from oneiro.runs.recipe import Recipe
 from oneiro.runs.run import CheckpointChoice, Run, RunFiles, files_of
@@ -25,13 +26,14 @@ from oneiro.runs.sheets import flatten
 from oneiro.runs.storage import NewerFormat
 
 RunLike = Run | str | os.PathLike[str]
+GoalLike = str | os.PathLike[str] | Mapping[str, Any]
 
 
 def evaluate(
     run: RunLike,
     *,
     env: str | Factory | None = None,
-    goal: str | os.PathLike[str] | None = None,
+    goal: GoalLike | None = None,
     episodes: int | None = None,
     actions: Actions | None = None,
     checkpoint: CheckpointChoice = "best",
@@ -48,11 +50,11 @@ def evaluate_checkpoint(
     files: RunFiles,
     checkpoint: Checkpoint,
     env: str | Factory | None = None,
-    goal: str | os.PathLike[str] | None = None,
+    goal: GoalLike | None = None,
     episodes: int | None = None,
     actions: str | None = None,
 ) -> Report:
-    protocol = files.recipe.protocol if goal is None else load_goal(os.fspath(goal))
+    protocol = files.recipe.protocol if goal is None else load_goal(goal)
     changes = {name: value for name, value in (("episodes", episodes), ("actions", actions)) if value is not None}
     protocol = settings.build(Goal, settings.dump(protocol) | changes)
     policy = files.policy(checkpoint, greedy=protocol.actions == "greedy")
@@ -68,11 +70,7 @@ def play_goal(
 ) -> Report:
     with open_goal_env(files.recipe, goal, files.codec.spec, files.factory, files.path, env) as collector:
         report = play(collector, policy, goal, stop)
-    if report.cut:
-        warn(
-            f"{report.cut} of {report.episodes} episodes had not ended and were cut at the limit of "
-            f"{goal.max_steps:,} steps; set goal.max_steps or env.time_limit to change that"
-        )
+    warn_of_cuts(report)
     return report
 
 
@@ -81,16 +79,20 @@ def open_goal_env(
     recipe: Recipe, goal: Goal, spec: Spec, factory: Factory | None, path: Path | None, env: Any = None
 ) -> Iterator[Collector]:
     """Open the goal's environment, or `env` in its place, as the recipe's agent sees it."""
-    task = _goal_task(recipe, goal)
+    task = goal_task(recipe, goal)
     if env is not None:
-        env_id, factory = split_env(env)
-        same = env_id == task.id or task.id is None
-        task = replace(task, id=env_id, kwargs=task.kwargs if same else {})
-    with open_for_evaluation(task, factory, goal.episodes, spec, path) as collector:
+        env_id, factory = split_env(env, task.id or recipe.env.id)
+        # Keyword arguments belong to one environment: the goal's, or else the one that was trained on.
+        kwargs = next((own.kwargs for own in (task, recipe.env) if own.id in (env_id, None)), None)
+        if kwargs is None and task.kwargs:
+            warn(f"env.kwargs ({', '.join(task.kwargs)}) belong to {task.id}, and are not passed to this environment")
+        task = replace(task, id=env_id, kwargs=kwargs or {})
+    with open_for_evaluation(task, factory, goal.episodes, Setup(spec, recipe.algo.lanes), path) as collector:
         yield collector
 
 
-def _goal_task(recipe: Recipe, goal: Goal) -> EnvSettings:
+def goal_task(recipe: Recipe, goal: Goal) -> EnvSettings:
+    """Return the environment that the goal is judged in, as the recipe's agent sees it."""
     if goal.env and goal.env.id:
         return replace(recipe.env, **vars(goal.env))
     given = {name: value for name, value in vars(goal.env).items() if value} if goal.env else {}
@@ -107,7 +109,7 @@ def describe_evidence(recipe: Recipe, checkpoint: Checkpoint, report: Report) ->
         "interval": list(interval) if (interval := report.interval) else None,
         "goal": settings.dump(goal) if recipe.goal else None,
         "within_budget": step <= recipe.step_limit if recipe.step_limit else None,
-        "env": _goal_task(recipe, goal).id,
+        "env": goal_task(recipe, goal).id,
         "actions": goal.actions,
         "max_steps": goal.max_steps,
         "cut": report.cut,
@@ -120,7 +122,8 @@ def verify(run: RunLike, *, env: str | Factory | None = None) -> tuple[Report | 
     """Gather a run's evidence again. Return the new report, and every way in which the stored one differs."""
     files = files_of(run)
     if (stored := files.evidence()) is None:
-        raise OneiroError(f"{files.path} has no evidence yet", f"finish it with `oneiro resume {files.path}`")
+        path = shown(files.path)
+        raise OneiroError(f"{path} has no evidence yet", f"finish it with `oneiro resume {path}`")
     try:
         checkpoint = files.checkpoints.load(stored["checkpoint"]["step"])
     except NewerFormat:

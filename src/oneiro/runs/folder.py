@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import os
 import platform
 import shutil
@@ -21,7 +22,7 @@ import oneiro
 from oneiro.core.errors import OneiroError, suggest
 from oneiro.envs.codec import Codec
 from oneiro.envs.spaces import to_json as space_to_json
-from oneiro.runs.recipe import Recipe
+from oneiro.runs.recipe import Recipe, fixed_settings
 from oneiro.runs.storage import read_json, to_json, write_atomically
 from oneiro.runs.yaml_files import to_yaml
 
@@ -32,9 +33,11 @@ class _Info:
     reason: str | None
     steps: int
     spaces: dict[str, Any]
+    fixed_settings: dict[str, Any]
 
 
 def refuse_occupied(path: Path) -> None:
+    path = shown(path)
     if (path / "run.json").exists():
         raise OneiroError(f"{path} already holds a run", f"go on with `oneiro resume {path}`, or choose another --out")
     if not path.exists():
@@ -49,7 +52,7 @@ def refuse_occupied(path: Path) -> None:
 @contextlib.contextmanager
 def create(out: Path | None, name: str, recipe: Recipe, codec: Codec) -> Iterator[Path]:
     """Make a run in `out`, or in the first free runs/NAME-N, and hold its lock."""
-    numbered = (Path("runs", f"{name}-{number}") for number in itertools.count(1))
+    numbered = (Path("runs", f"{name}-{number}").absolute() for number in itertools.count(1))
     info = to_json(_describe(recipe, codec))
     for path in [out] if out else numbered:
         try:
@@ -95,7 +98,7 @@ def hold(path: Path) -> Iterator[None]:
     try:
         lock.acquire(timeout=0.2)  # Long enough for a glance from `is_held` to end.
     except filelock.Timeout:
-        raise OneiroError(f"another process is training {path}", "wait for it to end, or stop it") from None
+        raise OneiroError(f"another process is training {shown(path)}", "wait for it to end, or stop it") from None
     except OSError as error:
         raise OneiroError(f"cannot write in {path}: {error.strerror}", "copy the run elsewhere") from None
     try:
@@ -113,11 +116,28 @@ def is_held(path: Path) -> bool:
 
 
 def read_info(path: Path) -> dict[str, Any]:
+    path = shown(path)
     if not (path / "run.json").exists():
         runs = [str(found.parent) for folder in (path.parent, path) for found in folder.glob("*/run.json")]
         cause = f"{path} is not a run: it has no run.json" if path.exists() else f"there is no run at {path}"
         raise OneiroError(cause, suggest(str(path), runs, "give the folder that `oneiro train` wrote"))
     return read_json(path / "run.json", _Info)
+
+
+def refuse_edits(path: Path, info: dict[str, Any], recipe: Recipe) -> None:
+    """Refuse to go on if config.yaml has been edited in a way that an override could not be."""
+    now = fixed_settings(recipe)
+    for key, was in info["fixed_settings"].items():
+        if now.get(key) != was:
+            raise OneiroError(
+                f"{key} has been changed in {shown(path / 'config.yaml')}, and cannot change when a run resumes",
+                f"set it back to {json.dumps(was)}, or start a new run from that file",
+            )
+
+
+def shown(path: Path) -> Path:
+    """Return a run's path as users type it. It is kept absolute, since their code may change folder."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def update_info(path: Path, **changes: Any) -> None:
@@ -140,6 +160,7 @@ def _describe(recipe: Recipe, codec: Codec) -> dict[str, Any]:
         "git_commit": _git_commit(),
         "versions": versions | {name: version(name) for name in packages},
         "devices": [device.device_kind for device in jax.devices()[: recipe.trainer.devices]],
+        "fixed_settings": fixed_settings(recipe),
         "spaces": {
             "obs": space_to_json(codec.observations.space),
             "action": space_to_json(codec.actions.space),

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from oneiro.core.settings import NOT_BOOLEAN, Count, build
 from oneiro.envs.seeds import BLOCK
 from oneiro.envs.settings import Task
-from oneiro.runs.sheets import load_sheet
+from oneiro.runs.sheets import Sheet, overlay
 
 Metric = Literal["mean_return", "min_return", "max_return", "mean_length"]
 Actions = Literal["greedy", "sampled"]
@@ -52,6 +52,7 @@ class Goal:
         return " and ".join(f"{name} {sign} {limit:g}" for sign, some in limits for name, limit in some.items())
 
 
-def load_goal(name: str) -> Goal:
-    sheet = load_sheet("goal", name)
+def load_goal(goal: Any) -> Goal:
+    """Return the goal with this name, in this file, or with these settings."""
+    sheet = overlay(Sheet(), {"goal": goal if isinstance(goal, Mapping) else str(goal)})
     return build(Goal, sheet.values["goal"], prefix="goal.", origins=sheet.origins)

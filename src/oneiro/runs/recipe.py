@@ -109,6 +109,13 @@ def resolve(sheet: Sheet) -> Recipe:
         raise OneiroError("trainer.stop_on_goal needs a goal with a condition", "name one with goal=...")
     if (trainer.stop_on_goal or trainer.patience) and not trainer.eval_every:
         raise OneiroError("stopping early needs periodic evaluation", "set trainer.eval_every")
+    # An id of null stands for a Python callable; only where there is none at all does the goal's task fill in.
+    if goal.env and goal.env.id and "id" not in values.get("env", {}):
+        env, task = recipe.env, goal.env
+        env = dataclasses.replace(
+            env, id=task.id, kwargs=task.kwargs | env.kwargs, time_limit=env.time_limit or task.time_limit
+        )
+        recipe = dataclasses.replace(recipe, env=env)
     if recipe.steps is None and recipe.minutes is None:
         recipe = dataclasses.replace(recipe, steps=recipe.step_limit or _DEFAULT_STEPS)
     return recipe
@@ -139,6 +146,12 @@ _FREE_ON_RESUME = (
     "trainer.checkpoint_every",
     "trainer.keep",
 )
+
+
+def fixed_settings(recipe: Recipe) -> dict[str, Any]:
+    """Return, by dotted name, the settings that stay as they are for the whole of a run."""
+    changeable = (*_FREE_ON_RESUME, "env.id", "trainer.horizon")
+    return {key: value for key, value in flatten(recipe.to_values()).items() if key not in changeable}
 
 
 def amend(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:

@@ -47,7 +47,7 @@ class RunFiles:
 
     def __init__(self, path: str | os.PathLike[str], factory: Factory | None = None) -> None:
         configure_jax()
-        self.path = Path(path).expanduser()
+        self.path = Path(path).expanduser().absolute()
         self.factory = factory
         self.info = folder.read_info(self.path)
         self.recipe = resolve(Sheet(*read_yaml(self.path / "config.yaml")))
@@ -63,7 +63,7 @@ class RunFiles:
 
     def evidence(self) -> dict[str, Any] | None:
         path = self.path / "evidence.json"
-        fix = f"delete it, and `oneiro resume {self.path}` gathers it again"
+        fix = f"delete it, and `oneiro resume {folder.shown(self.path)}` gathers it again"
         return read_json(path, _Evidence, fix) if path.exists() else None
 
     def checkpoint(self, choice: CheckpointChoice) -> Checkpoint:
@@ -154,7 +154,7 @@ class Run:
         """
         files = self._files
         policy = files.policy(files.checkpoint(checkpoint), greedy=deterministic)
-        return Agent(policy, files.codec, files.recipe.env, seed)
+        return Agent(policy, files.codec, files.recipe.env, seed, needs_mask=bool(files.info.get("action_mask")))
 
 
 def load(path: str | os.PathLike[str]) -> Run:

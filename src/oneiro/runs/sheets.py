@@ -1,5 +1,6 @@
 """Recipes and goals as unchecked data: found by name or path, extended and overridden."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -98,6 +99,8 @@ def _find(kind: Kind, name: str, folder: Path) -> Path:
     if path.suffix or len(Path(name).parts) > 1:
         neighbours = [str(found) for found in path.parent.glob("*.y*ml")]
         raise OneiroError(f"there is no file {path}", suggest(str(path), neighbours, "check the path"))
+    if kind == "recipe" and re.search(r":|-v\d+$", name):
+        raise OneiroError(f"{name} looks like an environment, not a recipe", f"did you mean ppo env={name}?")
     names = [*shipped(kind), *(ALGORITHMS.names() if kind == "recipe" else ())]
     noun = "recipe or algorithm" if kind == "recipe" else kind
     raise OneiroError(f"unknown {noun} {name}", suggest(name, names))

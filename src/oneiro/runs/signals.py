@@ -1,6 +1,7 @@
 """Turn Ctrl-C and SIGTERM into a request that is answered at the next safe moment."""
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -14,6 +15,9 @@ def stop_requests() -> Iterator[threading.Event]:
     def handle(number: int, _frame: object) -> None:
         if requested.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
+        if number == signal.SIGINT:
+            with contextlib.suppress(OSError):  # Unlike print, this may interrupt another write.
+                os.write(2, b"\nstopping at the next safe moment; press Ctrl-C again to stop without saving\n")
         requested.set()
 
     in_main_thread = threading.current_thread() is threading.main_thread()

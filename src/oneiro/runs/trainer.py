@@ -14,16 +14,16 @@ from oneiro.core.errors import Interrupted, TrainingError
 from oneiro.core.interfaces import PyTree, Stage
 from oneiro.envs import seeds
 from oneiro.envs.collection import Collector, Tally
+from oneiro.envs.faults import DIVERGED_FIX
 from oneiro.numerics.trees import name_leaves
 from oneiro.runs.checkpoints import Checkpoints
-from oneiro.runs.evaluation import Report, play
+from oneiro.runs.evaluation import Report, play, warn_of_cuts
 from oneiro.runs.ledger import Ledger, Window
 from oneiro.runs.metrics import MetricsLog
 from oneiro.runs.progress import Callback, Progress
 from oneiro.runs.recipe import Recipe
 
 _RECENT_ADVANCES = 10
-_DIVERGED = "lower algo.learning_rate, or look for huge rewards or observations"
 
 
 class Trainer:
@@ -104,7 +104,7 @@ class Trainer:
         metrics = {name: float(value) for name, value in results.items()}
         if broken := [name for name, value in metrics.items() if not math.isfinite(value)]:
             name = next((name for name in broken if name.startswith("loss")), broken[0])
-            raise TrainingError(f"{name} became {metrics[name]} after step {ledger.steps:,}", _DIVERGED)
+            raise TrainingError(f"{name} became {metrics[name]} after step {ledger.steps:,}", DIVERGED_FIX)
         ledger.steps += int(tally.steps)
         ledger.episodes += int(tally.episodes)
         ledger.advance_rows = int(tally.rows)
@@ -139,6 +139,8 @@ class Trainer:
 
     def _evaluate(self) -> dict[str, float]:
         ledger, report = self.ledger, self._play()
+        if ledger.best_step is None:
+            warn_of_cuts(report)
         best = -math.inf if ledger.best_return is None else ledger.best_return
         ledger.evaluations_since_gain = 0 if report.mean_return > best else ledger.evaluations_since_gain + 1
         if report.mean_return >= best:  # Of two that score alike, the later has learned more.
@@ -172,7 +174,7 @@ class Trainer:
         arrays = name_leaves(self.state)
         for name, array in arrays.items():
             if not np.isfinite(array).all():
-                raise TrainingError(f"{name} holds NaN or infinity at step {self.ledger.steps:,}", _DIVERGED)
+                raise TrainingError(f"{name} holds NaN or infinity at step {self.ledger.steps:,}", DIVERGED_FIX)
         self._log.sync()
         self._checkpoints.save(self.ledger, {"state": arrays, "lanes": self._collector.save()})
         self._checkpoints.prune(self._settings.keep)

@@ -10,6 +10,8 @@ import oneiro
 from oneiro.envs.make import open_env
 from oneiro.envs.settings import EnvSettings
 
+pytestmark = pytest.mark.skipif(sys.version_info >= (3, 13), reason="dm-control does not install on this Python")
+
 
 def test_an_episode_is_dm_controls_own_and_ends_by_time_limit():
     env = oneiro.make_env("dmc:cartpole-swingup")
@@ -22,6 +24,10 @@ def test_an_episode_is_dm_controls_own_and_ends_by_time_limit():
         expected, (obs, reward, terminated, truncated, _) = original.step(action), env.step(action)
         assert (reward, terminated, truncated) == (expected.reward, False, step == 1000)
         np.testing.assert_allclose(obs["position"], expected.observation["position"], atol=1e-6)
+
+
+def test_the_adapter_conforms():
+    oneiro.checks.check_env("dmc:walker-walk")
 
 
 def test_a_single_number_is_observed_as_a_vector():

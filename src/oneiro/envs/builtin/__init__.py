@@ -1,1 +1,1 @@
-"""The `compiled:` suite: twins of Gymnasium's small environments in pure JAX, and a bandit."""
+"""The `compiled:` suite's ids, and its twins of Gymnasium's small environments in pure JAX."""

@@ -1,0 +1,116 @@
+"""Take a run whose environments are open from its start or its checkpoint to its evidence."""
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from oneiro.core.errors import Interrupted, OneiroError, TrainingError, warn
+from oneiro.core.interfaces import PyTree
+from oneiro.envs.seeds import training_seeds
+from oneiro.numerics.sharding import replicate
+from oneiro.numerics.trees import fill_tree
+from oneiro.runs import folder
+from oneiro.runs.checkpoints import Checkpoint
+from oneiro.runs.evidence import describe_evidence, play_goal
+from oneiro.runs.ledger import Ledger
+from oneiro.runs.metrics import read_metrics
+from oneiro.runs.progress import Callback, show_progress
+from oneiro.runs.rig import Rig
+from oneiro.runs.run import Run, RunFiles
+from oneiro.runs.storage import to_json, write_atomically
+from oneiro.runs.trainer import Trainer
+
+
+def complete(
+    files: RunFiles,
+    rig: Rig,
+    checkpoint: Checkpoint | None,
+    stop: threading.Event,
+    callbacks: Sequence[Callback],
+    quiet: bool,
+) -> Run:
+    with _recording_status(files, stop):
+        with contextlib.nullcontext() if quiet else show_progress(folder.shown(files.path)) as show:
+            state, ledger = _restore(files, rig, checkpoint) if checkpoint else _begin(rig)
+            files.checkpoints.discard_after(ledger.steps if checkpoint else -1)
+            _retire_evidence(files)
+            folder.update_info(files.path, action_mask=rig.collector.masked)
+            state = replicate(state, rig.collector.setup.mesh)
+            trainer = Trainer(files.path, rig.recipe, state, ledger, rig.collector, rig.evaluator, stop)
+            reason = trainer.train([show, *callbacks] if show else callbacks)
+        latest_is_best = trainer.latest_is_best()
+        rig.close()
+        _conclude(files, trainer, latest_is_best, stop)
+        folder.update_info(files.path, status="finished", reason=reason, steps=ledger.steps)
+    return Run(RunFiles(files.path, files.factory))
+
+
+def _begin(rig: Rig) -> tuple[PyTree, Ledger]:
+    recipe, setup = rig.recipe, rig.collector.setup
+    rig.collector.start(training_seeds(recipe.seed, setup.lanes))
+    words: Any = np.random.SeedSequence(recipe.seed).generate_state(3)[1:]
+    state = jax.jit(recipe.algo.init, static_argnums=0)(setup, jax.random.wrap_key_data(words, impl="threefry2x32"))
+    return state, Ledger(recipe.trainer.horizon or recipe.steps, recipe.minutes and 60 * recipe.minutes)
+
+
+def _restore(files: RunFiles, rig: Rig, checkpoint: Checkpoint) -> tuple[PyTree, Ledger]:
+    if not rig.collector.restore(checkpoint.stores["lanes"]):
+        warn(
+            "repeating the open episodes from their seeds did not lead back to the same observations, so new "
+            "episodes were started; training goes on, but not bit for bit as an undisturbed run would"
+        )
+    return files.state(checkpoint), checkpoint.ledger
+
+
+def _retire_evidence(files: RunFiles) -> None:
+    """Move the evidence of an earlier finish into its checkpoint, which then outlasts further training."""
+    with contextlib.suppress(OneiroError):  # Damaged evidence proves nothing.
+        if evidence := files.evidence():
+            files.checkpoints.keep_as_proved(evidence["checkpoint"]["step"], files.path / "evidence.json")
+    (files.path / "evidence.json").unlink(missing_ok=True)
+
+
+def _conclude(files: RunFiles, trainer: Trainer, latest_is_best: bool, stop: threading.Event) -> None:
+    """Gather the best checkpoint's evidence and draw the curve."""
+    from oneiro.runs.curve import draw_curve
+
+    recipe, ledger = files.recipe, trainer.ledger
+    earlier = None if latest_is_best else files.checkpoints.load_or_warn(ledger.best_step or 0)
+    best = earlier or files.checkpoints.load(ledger.steps)
+    state = fill_tree(trainer.state, best.stores["state"])
+    policy = recipe.algo.policy(state, greedy=recipe.protocol.actions == "greedy")
+    evidence = describe_evidence(recipe, best, play_goal(files, policy, recipe.protocol, stop=stop))
+    write_atomically(files.path / "evidence.json", to_json(evidence))
+    title = f"{recipe.algo_name} on {evidence['env'] or files.path.resolve().name}, seed {recipe.seed}"
+    draw_curve(files.path / "media" / "curve.png", title, read_metrics(files.path), evidence)
+
+
+@contextlib.contextmanager
+def _recording_status(files: RunFiles, stop: threading.Event) -> Iterator[None]:
+    """Say in run.json how training ended, and tell the user how to go on."""
+    try:
+        folder.update_info(files.path, status="running", reason=None)
+        yield
+    except BaseException as error:
+        steps = max(files.checkpoints.steps(), default=0)
+        # Ctrl-C also reaches a vector environment's own processes, which then seem to have failed.
+        interrupted = isinstance(error, KeyboardInterrupt) or stop.is_set()
+        with contextlib.suppress(OSError):
+            status, reason = ("interrupted", None) if interrupted else ("failed", str(error))
+            folder.update_info(files.path, status=status, reason=reason, steps=steps)
+        saved = f"a checkpoint at step {steps:,}" if files.checkpoints.steps() else "no checkpoint yet"
+        path = folder.shown(files.path)
+        kept = f"{path} has {saved}"
+        if interrupted:
+            raise Interrupted(f"{kept}; go on with `oneiro resume {path}`", run=str(path), steps=steps) from None
+        if isinstance(error, TrainingError) and files.checkpoints.steps():
+            raise TrainingError(str(error), kept) from error.__cause__
+        if isinstance(error, OSError):
+            raise TrainingError(
+                f"training stopped: {error}", f"{kept}; use `oneiro resume` once that is mended"
+            ) from error
+        raise
