@@ -56,13 +56,13 @@ def oracle(model, samples):
 
 
 def prepared(algorithm, model):
-    samples = algorithm.samples(model, rollout(), 0.9)[1]
+    samples = jax.jit(algorithm.samples)(model, rollout(), 0.9)[1]
     return samples._replace(weight=samples.weight / samples.weight.mean()), np.asarray(samples.weight) > 0
 
 
 def test_a_sample_pairs_an_observation_with_the_action_and_reward_that_followed(model):
     rows = rollout()
-    samples = PPO(discount=0, normalise_values=False).samples(model, rows, 0.9)[1]
+    samples = jax.jit(PPO(discount=0, normalise_values=False).samples)(model, rows, 0.9)[1]
     real = ~np.ravel(rows.last[:-1])
     assert np.array_equal(samples.weight, real)
     assert np.array_equal(samples.obs["obs"], rows.obs["obs"][:-1].reshape(-1, 3))
@@ -103,7 +103,7 @@ def test_a2c_loss_and_its_gradient_which_equals_ppos_before_any_update(model):
     expected = (0.5 * (value - samples.target) ** 2 - log_prob * samples.advantage)[real].mean()
     assert float(A2C().loss(model, samples, START)[0]) == pytest.approx(float(expected), rel=1e-3)
 
-    gradients = [jax.grad(lambda m, a=a: a.loss(m, samples, START)[0])(model).networks for a in (A2C(), PPO())]
+    gradients = [jax.jit(jax.grad(lambda m, a=a: a.loss(m, samples, START)[0]))(model).networks for a in (A2C(), PPO())]
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), *gradients)
 
 

@@ -54,9 +54,14 @@ _details = jax.jit(lambda policy, *inputs: policy(*inputs)[2])
 def _bind(policy: Policy, structure: Any, inputs: list[Array]) -> tuple[Flat, Any]:
     """Return the policy as a function of flat inputs, and the structure of its carry and action."""
     weights, policy_structure = jax.tree.flatten(policy)
-    forms = tuple(tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves) for leaves in (weights, inputs))
+    forms = tuple(tuple(map(_form, leaves)) for leaves in (weights, inputs))
     bind, outputs = _prepare(policy_structure, structure, forms)
     return bind(weights), outputs
+
+
+def _form(array: Array) -> jax.ShapeDtypeStruct:
+    dtype = jax.dtypes.canonicalize_dtype(array.dtype, allow_extended_dtype=True)
+    return jax.ShapeDtypeStruct(array.shape, dtype)
 
 
 @functools.lru_cache(maxsize=64)

@@ -58,13 +58,16 @@ def transcribe(
     """
     traced = jax.make_jaxpr(function)(fixed, varying)
     constants: list[np.ndarray] = []
+    sources = [*(f"fixed[{i}]" for i in range(len(fixed))), *(f"varying[{i}]" for i in range(len(varying)))]
     arguments = [
-        _Value(f"np.asarray(fixed[{index}], '{aval.dtype}')", (), aval.shape, varies=False)
-        for index, aval in enumerate(traced.in_avals[: len(fixed)])
+        _Value(
+            f"np.asarray({source}, '{aval.dtype}')" if str(aval.dtype) in _DTYPES else None,
+            (),
+            aval.shape,
+            source.startswith("varying"),
+        )
+        for source, aval in zip(sources, traced.in_avals, strict=True)
     ]
-    for index, (array, aval) in enumerate(zip(varying, traced.in_avals[len(fixed) :], strict=True)):
-        cast = "" if array.dtype == aval.dtype else f".astype('{aval.dtype}')"
-        arguments.append(_Value(f"varying[{index}]{cast}", (), aval.shape, varies=True))
     results = _translate(traced, arguments, constants)
 
     names: dict[_Value, str] = {}

@@ -25,7 +25,8 @@ def configure_jax() -> None:
         folder = platformdirs.user_cache_path("oneiro", ensure_exists=True)
         jax.config.update("jax_compilation_cache_dir", str(folder / "jax"))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        # Every write looks through the whole cache, so single operations are kept out of it.
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 def make_mesh(devices: int) -> Mesh | None:

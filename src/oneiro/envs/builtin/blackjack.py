@@ -70,7 +70,7 @@ class Blackjack:
 
     def play(self, table: Table, action: Array, deck: Int[Array, " cards"]) -> tuple[Table, Array, Array]:
         """Hit (1) or stick (0), drawing from the top of `deck`."""
-        hit = action == 1
+        hit = jnp.equal(action, 1)
         player = _either(hit, table.player.add(deck[0]), table.player)
         dealer, _ = lax.scan(
             lambda hand, card: (_either(hand.total < 17, hand.add(card), hand), None), table.dealer, deck
