@@ -87,7 +87,7 @@ def schema(cls: type) -> dict[str, Any]:
     """Return the JSON schema of `cls`, with each setting's docstring as its description."""
     definitions = _adapter(cls, documented=True).json_schema()["$defs"]
     # Pydantic reads only the docstrings in a class's own body, so inherited settings take their parent's.
-    for section in set(_sections(cls)):
+    for section in {section for section, _ in _settings(cls, "")}:
         own = definitions[section.__name__]["properties"]
         for parent in filter(dataclasses.is_dataclass, section.__bases__):
             for name, inherited in schema(parent)["properties"].items():
@@ -96,26 +96,20 @@ def schema(cls: type) -> dict[str, Any]:
     return definitions.pop(cls.__name__) | {"$defs": definitions}
 
 
-def _sections(cls: Any) -> Iterator[type]:
-    """Yield every dataclass in a type, nested ones included."""
-    for member in typing.get_args(cls):
-        yield from _sections(member)
-    if isinstance(cls, type) and dataclasses.is_dataclass(cls):
-        yield cls
-        hints = typing.get_type_hints(cls)
-        for field in dataclasses.fields(cls):
-            yield from _sections(hints[field.name])
-
-
 def names(cls: Any, prefix: str = "") -> Iterator[str]:
     """Yield the dotted name of every setting in a dataclass, nested ones included."""
+    return (name for _, name in _settings(cls, prefix))
+
+
+def _settings(cls: Any, prefix: str) -> Iterator[tuple[type, str]]:
+    """Yield every setting in a type, nested ones included, as its dataclass and its dotted name."""
     for member in typing.get_args(cls):
-        yield from names(member, prefix)
+        yield from _settings(member, prefix)
     if isinstance(cls, type) and dataclasses.is_dataclass(cls):
         hints = typing.get_type_hints(cls)
         for field in dataclasses.fields(cls):
-            yield prefix + field.name
-            yield from names(hints[field.name], f"{prefix}{field.name}.")
+            yield cls, prefix + field.name
+            yield from _settings(hints[field.name], f"{prefix}{field.name}.")
 
 
 def _explain(problem: ErrorDetails, prefix: str, origins: Mapping[str, str], known: list[str]) -> OneiroError:

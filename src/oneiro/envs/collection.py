@@ -96,16 +96,15 @@ class _CompiledSource:
 
 def _checks(step: Step, spec: Spec) -> list[tuple[str, str, Array]]:
     """Return each way in which rows can be unusable: the problem, its fix, and where it holds."""
-    axes = step.reward.ndim
-    values: dict[str | None, Array] = {key: x for key, x in step.obs.items() if x.dtype == np.float32}
-    checks = [
-        (faults.BAD_ACTION, faults.DIVERGED_FIX, ~jnp.isfinite(x).all(range(axes, x.ndim)))
-        for x in step.prev_action.values()
-        if x.dtype == np.float32
+    numbers = [
+        *((faults.BAD_ACTION, faults.DIVERGED_FIX, x) for x in step.prev_action.values()),
+        *((faults.not_finite(key), faults.NOT_FINITE_FIX, x) for key, x in step.obs.items()),
+        (faults.not_finite(None), faults.NOT_FINITE_FIX, step.reward),
     ]
-    checks += [
-        (faults.not_finite(key), faults.NOT_FINITE_FIX, ~jnp.isfinite(x).all(range(axes, x.ndim)))
-        for key, x in (values | {None: step.reward}).items()
+    checks = [
+        (problem, fix, ~jnp.isfinite(x).all(range(step.reward.ndim, x.ndim)))
+        for problem, fix, x in numbers
+        if x.dtype == np.float32
     ]
     for field in spec.obs:
         if field.kind == "discrete":
