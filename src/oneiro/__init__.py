@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from oneiro.core.errors import Interrupted, OneiroError, OneiroWarning, TrainingError
     from oneiro.core.registry import register_algorithm, register_suite
     from oneiro.envs.make import make_env
+    from oneiro.models.model import Model
     from oneiro.runs.evaluation import Report
     from oneiro.runs.evidence import evaluate
     from oneiro.runs.progress import Progress
@@ -22,6 +23,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Agent",
     "Interrupted",
+    "Model",
     "OneiroError",
     "OneiroWarning",
     "Progress",
@@ -42,6 +44,7 @@ _MODULES = {
     "core.errors": ("Interrupted", "OneiroError", "OneiroWarning", "TrainingError"),
     "core.registry": ("register_algorithm", "register_suite"),
     "envs.make": ("make_env",),
+    "models.model": ("Model",),
     "runs.evaluation": ("Report",),
     "runs.evidence": ("evaluate",),
     "runs.progress": ("Progress",),

@@ -5,7 +5,7 @@ import pytest
 
 import oneiro
 from oneiro import OneiroError
-from oneiro.envs.make import reference_id, split_env
+from oneiro.envs.make import reference_of, split_env
 from oneiro.envs.settings import EnvSettings
 from tests.envs.driving import rollout
 from tests.envs.toys import Counter, Faulty
@@ -71,4 +71,4 @@ def test_every_lane_is_closed():
     [("compiled:Taxi-v4", "Taxi-v4"), ("compiled:Bandit-v0", "compiled:Bandit-v0"), ("Taxi-v4", "Taxi-v4")],
 )
 def test_a_twin_is_judged_on_its_original(name, reference):
-    assert reference_id(EnvSettings(id=name)) == reference
+    assert reference_of(EnvSettings(id=name)).id == reference

@@ -15,7 +15,14 @@ from oneiro.core.spec import Field
 from oneiro.core.step import Action, Step
 from oneiro.nn.dense import MLP, Activation
 from oneiro.nn.encoder import Encoder
-from oneiro.numerics.distributions import ActionDistribution, Categorical, Normal, action_noise, categorical
+from oneiro.numerics.distributions import (
+    ActionDistribution,
+    Categorical,
+    Normal,
+    action_noise,
+    categorical,
+    split_by_field,
+)
 from oneiro.numerics.moments import RunningMoments
 
 _OBSERVATION_CLIP = 10.0
@@ -31,10 +38,8 @@ class Actor(eqx.Module):
     def __call__(
         self, features: Float[Array, "batch features"], mask: Bool[Array, "batch classes"] | None
     ) -> ActionDistribution:
-        outputs = self.mlp(features)
         parts: list[Categorical | Normal] = []
-        for field in self.fields:
-            output, outputs = outputs[:, : field.width], outputs[:, field.width :]
+        for field, output in zip(self.fields, split_by_field(self.mlp(features), self.fields), strict=True):
             if field.kind == "discrete":
                 parts.append(categorical(output, field.classes, mask))
             else:

@@ -9,9 +9,8 @@ from oneiro.core.errors import OneiroError, warn
 from oneiro.core.interfaces import Policy, PyTree
 from oneiro.core.step import Step
 from oneiro.envs.acting import HostActor
-from oneiro.envs.backend import checked_frame
 from oneiro.envs.codec import Codec
-from oneiro.envs.faults import LaneError
+from oneiro.envs.given import checked_observation, checked_seed
 from oneiro.envs.settings import EnvSettings
 
 _NOISE_ROWS = 256
@@ -28,12 +27,12 @@ class Agent:
     ) -> None:
         self._needs_mask = needs_mask
         self._policy, self._codec, self._settings = policy, codec, settings
-        self._seeds = np.random.default_rng(_checked_seed(seed))
+        self._seeds = np.random.default_rng(checked_seed(seed))
         self.reset()
 
     def reset(self, seed: int | None = None) -> None:
         """Begin an episode. With the seed of an evaluation episode, sampled actions repeat that episode's."""
-        seed = _checked_seed(seed)
+        seed = checked_seed(seed)
         self._seed = np.array([self._seeds.integers(2**31) if seed is None else seed % 2**31], np.int32)
         self._stacked: dict[str, np.ndarray] | None = None
         self._action = self._codec.spec.zero_action(1)
@@ -80,26 +79,6 @@ class Agent:
                     "give one entry for each action, and allow at least one",
                 )
             extras["action_mask"] = mask[None]
-        stacked = self._codec.stack(self._stacked, self._frame(obs), first)
+        hint = "this agent sees env.render()" if self._settings.pixels else "reset returns (obs, info)"
+        stacked = self._codec.stack(self._stacked, checked_observation(self._codec, obs, hint), first)
         return Step(stacked, self._action, np.zeros(1, np.float32), first, no, no, extras)
-
-    def _frame(self, obs: Any) -> dict[str, np.ndarray]:
-        observations = self._codec.observations
-        try:
-            return checked_frame(self._codec, {key: x[None] for key, x in observations.arrays(obs).items()})
-        except LaneError as error:
-            problem = f"the environment {error.problem}"
-        except (ValueError, TypeError, OverflowError) as error:
-            problem = str(error)
-        source = "this agent sees env.render()" if self._settings.pixels else "reset returns (obs, info)"
-        raise OneiroError(
-            f"the observation does not fit: {problem}", f"give one observation from {observations.space}; {source}"
-        )
-
-
-def _checked_seed(seed: Any) -> int | None:
-    if seed is None:
-        return None
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise OneiroError(f"the seed cannot be {seed!r}", "give a whole number from 0, or None")
-    return int(seed)

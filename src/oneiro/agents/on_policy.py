@@ -18,6 +18,7 @@ from oneiro.nn.optimiser import Optimiser, OptimiserState
 from oneiro.numerics.moments import weighted_moments
 from oneiro.numerics.returns import lambda_returns
 from oneiro.numerics.schedules import Scheduled, value_at
+from oneiro.numerics.trees import merge_axes
 
 # Shorter rollouts are grouped, so that the trainer's work between advances stays negligible.
 _ROWS_PER_ADVANCE = 512
@@ -104,7 +105,7 @@ class OnPolicy(abc.ABC):
         `model` must be the one that acted: its probabilities are found here in one batch, which is
         cheaper than keeping them step by step.
         """
-        rows = jax.tree.map(_merge_axes, rollout)
+        rows = merge_axes(rollout)
         lanes = rollout.reward.shape[1]
         mask = rows.extras.get("action_mask")
         actions, standardised = model.predict(rows.obs, mask)
@@ -178,7 +179,3 @@ def finish_update(state: Learner, samples: Samples, metrics: Metrics) -> tuple[L
     explained = jnp.where(spread > 1e-12, 1 - error / spread, 0)
     state = state._replace(model=state.model.replace(obs_moments=moments))
     return state, jax.tree.map(jnp.mean, metrics) | {"explained_variance": explained}
-
-
-def _merge_axes(x: Array) -> Array:
-    return x.reshape(-1, *x.shape[2:])

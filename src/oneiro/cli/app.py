@@ -100,6 +100,28 @@ def verify(run: RunPath, env: Env = None, json: Json = False) -> None:
     respond(json, "judging", "verify", run, env)
 
 
+@app.command()
+def dream(
+    run: RunPath,
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="An .mp4, .gif or .png; by default RUN/media/dream.mp4.")
+    ] = None,
+    episodes: Annotated[int, typer.Option(metavar="N", help="Episodes, one after another.")] = 4,
+    context: Annotated[int, typer.Option(metavar="N", help="Observations that the model sees first.")] = 2,
+    steps: Annotated[int, typer.Option(metavar="N", help="The most steps that it then imagines.")] = 48,
+    seed: Annotated[int, typer.Option(metavar="N", help="The first episode's seed.")] = 0,
+    env: Env = None,
+    checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which model dreams.")] = "best",
+    json: Json = False,
+) -> None:
+    """Show real episodes beside what a run's world model imagines.
+
+    Both get the agent's actions. Images come with their difference, other observations as a plot.
+    """
+    options = {"episodes": episodes, "context": context, "steps": steps, "seed": seed}
+    respond(json, "dreaming", "dream", run, out, env, checkpoint, options)
+
+
 @app.command("list")
 def list_names(
     kind: Annotated[str | None, typer.Argument(metavar="[algorithms|recipes|goals|envs]")] = None,

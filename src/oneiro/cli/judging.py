@@ -8,7 +8,7 @@ from oneiro.core.errors import OneiroError, suggest
 from oneiro.runs import evidence
 from oneiro.runs.evaluation import Report
 from oneiro.runs.folder import shown
-from oneiro.runs.run import Run, files_of
+from oneiro.runs.run import Run, checkpoint_choice, files_of
 
 _MOST_DIFFERENCES = 10
 
@@ -19,8 +19,7 @@ def evaluate(
     if actions not in (None, "greedy", "sampled", "both"):
         raise OneiroError(f"--actions cannot be {actions}", suggest(str(actions), ["greedy", "sampled", "both"]))
     files = files_of(run)
-    choice: Any = int(checkpoint) if checkpoint.isdecimal() else checkpoint
-    loaded = files.checkpoint(choice)
+    loaded = files.checkpoint(checkpoint_choice(checkpoint))
     # With both, the goal's own way of playing comes first and gives the verdict.
     reports = [evidence.evaluate_checkpoint(files, loaded, env, goal, episodes, None if actions == "both" else actions)]
     if actions == "both":

@@ -31,7 +31,9 @@ def _envs() -> dict[str, str]:
     ours: dict[str, str] = {}
     for prefix in SUITES.names():
         try:
-            ours |= {f"{prefix}:{name}": f"the {prefix} suite" for name in SUITES[prefix].names()}
+            suite = SUITES[prefix]
+            names = [suite.name_form] if hasattr(suite, "name_form") else suite.names()
+            ours |= {f"{prefix}:{name}": f"the {prefix} suite" for name in names}
         except OneiroError as error:
             ours[f"{prefix}:..."] = str(error).replace("\n", "; ")
     return ours | {

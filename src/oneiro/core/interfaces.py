@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar, runtime_checkable
 
-from oneiro.core.spec import Spec
+from oneiro.core.spec import ModelSpec, Spec
 from oneiro.core.step import Action, Array, Step
 
 if TYPE_CHECKING:
@@ -23,8 +23,7 @@ Advance: TypeAlias = Callable[[Any, "Source"], tuple[Any, Metrics]]
 class Simulator(Protocol):
     """One lane of a compiled environment, as pure JAX functions over values in its own spaces.
 
-    It must be hashable. oneiro adds batching, resets, seeds and the time limit. Two members are optional:
-    `action_mask(state)`, and `reference`, the id of the environment that it is a twin of.
+    It must be hashable. oneiro adds batching, resets, seeds and the time limit. `action_mask(state)` is optional.
     """
 
     @property
@@ -45,7 +44,11 @@ class Simulator(Protocol):
 
 
 class Suite(Protocol):
-    """A family of environments whose ids share a prefix."""
+    """A family of environments whose ids share a prefix.
+
+    Two members are optional. `reference(name, settings)` returns the `EnvSettings` of the environment that this
+    one stands in for, where evidence is gathered. `name_form`, such as "RUN", says that any name may be tried.
+    """
 
     def names(self) -> Sequence[str]: ...
 
@@ -69,6 +72,69 @@ class Policy(Protocol):
         """Return the next carry, the action, and details such as `value`."""
 
 
+class WorldModel(Protocol):
+    """A pytree of arrays that predicts what follows an action, for a batch. Like a policy, it takes noise.
+
+    With the optional `decode(state)`, which returns observations as in `Step`, it can stand in for an environment.
+    """
+
+    @property
+    def spec(self) -> ModelSpec: ...
+
+    def initial(self, batch: int) -> PyTree:
+        """Return the state before any row. The model itself clears it where `step.first`."""
+
+    def noise(self, key: Array) -> PyTree:
+        """Return the random numbers that one lane needs for one call of `observe` or `step`."""
+
+    def observe(self, state: PyTree, step: Step, noise: PyTree) -> PyTree:
+        """Return the state after taking `step.prev_action` and then seeing `step.obs`."""
+
+    def step(self, state: PyTree, action: Action, noise: PyTree) -> tuple[PyTree, Array, Array]:
+        """Return the state that `action` leads to, the reward paid there, and the probability that it is terminal."""
+
+
+@dataclass(frozen=True)
+class ReplayPlan:
+    """The replay that an algorithm asks for."""
+
+    capacity: int
+    """Rows over all lanes."""
+    window: int
+    """Consecutive rows in each sample."""
+    within_episodes: bool = False
+    """Whether a window must lie in one episode."""
+    keeps_carry: bool = False
+    """Whether each row is stored with the policy's carry after it, such as a model's state."""
+
+
+class Windows(NamedTuple):
+    """A batch of windows from a replay."""
+
+    rows: Step
+    """Shaped (batch, window). Within episodes, `extras["padding"]` marks rows past the end of a short one."""
+    carry: PyTree
+    """What is stored with each window's row 0."""
+    lane: Array
+    start: Array
+
+
+class Replay(Protocol):
+    """The latest rows of every lane. `Source.collect` adds to it."""
+
+    @property
+    def plan(self) -> ReplayPlan: ...
+
+    def add(self, rows: Step, carry: PyTree) -> None:
+        """Append (time, lanes) rows, and the policy's carry after each."""
+
+    def sample(self, key: Array, batch: int, *, newest_first: bool = False) -> Windows:
+        """Draw windows uniformly. `newest_first` begins with those that no such call has seen yet."""
+
+    def refresh(self, windows: Windows, carry: PyTree) -> None:
+        """Replace what is stored with every row of these windows but row 0."""
+
+
 @dataclass(frozen=True)
 class Setup:
     """What an algorithm is told about its run. It is hashable, so it can be a static argument."""
@@ -80,6 +146,8 @@ class Setup:
     """How many pieces a batch is cut into when computing its gradient."""
     mesh: Mesh | None = None
     """The devices that batches are spread over, if there are several."""
+    compiler_options: tuple[tuple[str, Any], ...] = ()
+    """The algorithm's own options for XLA."""
 
 
 class Source(Protocol):
@@ -92,11 +160,18 @@ class Source(Protocol):
     def progress(self) -> Array:
         """How much of the current stage has passed, from 0 to 1. Schedules read it."""
 
+    @property
+    def replay(self) -> Replay:
+        """The replay, for an algorithm that asks for one."""
+
     def collect(self, policy: Policy, carry: PyTree, length: int) -> tuple[PyTree, Step]:
         """Act `length` times in every lane. Return the policy's carry and `length + 1` rows.
 
-        Row 0 is the final row of the previous call.
+        Row 0 is the final row of the previous call. The rows that were acted on join the replay.
         """
+
+    def call(self, update: Callable[..., Any], *arrays: PyTree) -> Any:
+        """Return `update(*arrays, setup, progress)`, compiled. It must be the same function every time."""
 
     def repeat(
         self, advance: Callable[[State, Source], tuple[State, Metrics]], state: State, times: int
@@ -111,14 +186,21 @@ class Stage:
     name: str
     advance: Advance
     """Does a short piece of work: Ctrl-C, budgets and logging wait for it. On a compiled environment
-    it is traced whole. On a host one it runs as Python, so it compiles its own update."""
+    it is traced whole. On a host one it runs as Python, and `Source.call` compiles its update."""
     share: float = 1.0
     """Its part of the run's horizon, relative to the other stages' shares."""
+    steps: int | None = None
+    """In place of a share: it lasts for this many steps. Such stages come first."""
 
 
 @runtime_checkable
 class Algorithm(Protocol):
-    """A frozen dataclass that is its own settings. All that it learns is in one pytree of arrays."""
+    """A frozen dataclass that is its own settings. All that it learns is in one pytree of arrays.
+
+    These members are optional: `replay(setup)` returns a `ReplayPlan`, `world_model(state)` a `WorldModel`,
+    `activation_bytes(setup)` the memory that an update works in; `presets` maps the values of a `preset` setting
+    to other defaults, and `compiler_options` go to XLA.
+    """
 
     @property
     def lanes(self) -> int: ...

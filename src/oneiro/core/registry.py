@@ -49,7 +49,13 @@ class Registry(Generic[Item]):
 
 
 ALGORITHMS: Registry[type[Algorithm]] = Registry(
-    "algorithm", "oneiro.algorithms", {"a2c": "oneiro.algorithms.a2c:A2C", "ppo": "oneiro.algorithms.ppo:PPO"}
+    "algorithm",
+    "oneiro.algorithms",
+    {
+        "a2c": "oneiro.algorithms.a2c:A2C",
+        "dreamer-v3": "oneiro.algorithms.dreamer_v3:DreamerV3",
+        "ppo": "oneiro.algorithms.ppo:PPO",
+    },
 )
 SUITES: Registry[Suite] = Registry(
     "suite",
@@ -58,6 +64,7 @@ SUITES: Registry[Suite] = Registry(
         "atari": "oneiro.envs.suites.atari:SUITE",
         "compiled": "oneiro.envs.builtin.suite:SUITE",
         "dmc": "oneiro.envs.suites.dmc:SUITE",
+        "dream": "oneiro.runs.dream_suite:SUITE",
     },
 )
 

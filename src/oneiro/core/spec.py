@@ -1,12 +1,16 @@
 """The shapes and kinds of observations and actions, as networks see them."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from types import ModuleType
+from typing import Literal, Self
 
 import numpy as np
 
-from oneiro.core.step import Action
+from oneiro.core.errors import OneiroError, suggest
+from oneiro.core.step import Action, Array
 
 DTYPES = {"continuous": np.float32, "discrete": np.int32, "image": np.uint8}
 
@@ -41,9 +45,58 @@ class Spec:
 
     obs: tuple[Field, ...]
     action: tuple[Field, ...]
+    frames: int = 1
+    """How many recent frames each observation stacks: images along their channels, the rest along a first axis."""
+
+    def select(self, patterns: Sequence[str] | None, setting: str) -> Self:
+        """Keep the observations whose keys match a pattern of this setting, or all if there are none."""
+        keys = [field.key for field in self.obs]
+        for pattern in patterns or ():
+            if not any(_matches(key, [pattern]) for key in keys):
+                raise OneiroError(f"{setting} names {pattern}, which is not observed", suggest(pattern, keys))
+        return replace(self, obs=tuple(field for field in self.obs if _matches(field.key, patterns or ["*"])))
+
+    def newest_frame(self, obs: dict[str, Array]) -> dict[str, Array]:
+        if self.frames == 1:
+            return obs
+        return {
+            field.key: obs[field.key][..., -field.shape[2] // self.frames :]
+            if field.kind == "image"
+            else obs[field.key][(..., -1, *[slice(None)] * (len(field.shape) - 1))]
+            for field in self.obs
+            if field.key in obs
+        }
+
+    def stack_frames(self, frames: Sequence[dict[str, Array]], xp: ModuleType = np) -> dict[str, Array]:
+        """Join frames, the oldest first, into observations."""
+        if self.frames == 1:
+            return frames[0]
+        columns = {field: [frame[field.key] for frame in frames] for field in self.obs}
+        return {
+            field.key: xp.concatenate(column, -1) if field.kind == "image" else xp.stack(column, -len(field.shape))
+            for field, column in columns.items()
+        }
 
     def zero_action(self, lanes: int) -> Action:
         return {field.key: np.zeros((lanes, *field.shape), DTYPES[field.kind]) for field in self.action}
 
     def __str__(self) -> str:
         return f"observations [{'; '.join(map(str, self.obs))}], actions [{'; '.join(map(str, self.action))}]"
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """What a world model takes and what it predicts."""
+
+    obs: tuple[Field, ...]
+    action: tuple[Field, ...]
+    actions: Literal["real", "latent", "none"] = "real"
+    """Whether its actions are the environment's, or a code of its own."""
+    predicts_reward: bool = True
+    predicts_end: bool = True
+    context: int = 1
+    """How many rows it should observe before it is asked to predict."""
+
+
+def _matches(key: str, patterns: Sequence[str]) -> bool:
+    return key in patterns or any(fnmatchcase(key, pattern) for pattern in patterns)

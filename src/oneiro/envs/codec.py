@@ -41,7 +41,9 @@ class Codec:
         self._read = {field.key: read for field, read in readers}
         self._write = {field.key: write for field, write in writers}
         self.frame_fields = tuple(field for field, _ in readers)
-        self.spec = Spec(tuple(map(self._stacked, self.frame_fields)), tuple(field for field, _ in writers))
+        self.spec = Spec(
+            tuple(map(self._stacked, self.frame_fields)), tuple(field for field, _ in writers), self._frames
+        )
 
     def read(self, raw: dict[str, Array], xp: ModuleType = np) -> dict[str, Array]:
         """Return fresh arrays that hold one frame of each observation."""
@@ -106,10 +108,7 @@ def _writer(key: str, space: Leaf) -> tuple[Field, Convert]:
         return field, (lambda x, xp: cast(x + start, xp)) if start.any() else cast
 
     low, high = space.low.astype(np.float64), space.high.astype(np.float64)
-    # A missing bound is placed 2 from the other one, so that actions start inside the space at unit scale.
-    bottom = np.where(low > -_UNBOUNDED, low, np.where(high < _UNBOUNDED, high - 2, -1))
-    top = np.where(high < _UNBOUNDED, high, bottom + 2)
-    centre, reach = (top + bottom) / 2, (top - bottom) / 2
+    centre, reach = action_range(space)
     whole = dtype.kind != "f"
 
     def scale(x: Array, xp: ModuleType) -> Array:
@@ -119,17 +118,28 @@ def _writer(key: str, space: Leaf) -> tuple[Field, Convert]:
     return Field(key, "continuous", space.shape), scale
 
 
+def action_range(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    """Return the value that a policy's 0 stands for, and how far from it its 1 lies."""
+    low, high = space.low.astype(np.float64), space.high.astype(np.float64)
+    # A missing bound is placed 2 from the other one, so that actions start inside the space at unit scale.
+    bottom = np.where(low > -_UNBOUNDED, low, np.where(high < _UNBOUNDED, high - 2, -1))
+    top = np.where(high < _UNBOUNDED, high, bottom + 2)
+    return (top + bottom) / 2, (top - bottom) / 2
+
+
+def first_class(space: Leaf) -> np.ndarray:
+    """Return the value that class 0 of a discrete space stands for."""
+    return np.asarray(getattr(space, "start", 0), np.int32)
+
+
 def _discrete(key: str, space: Leaf) -> tuple[Field, np.ndarray]:
-    """Return the field of a discrete space, and the value that its class 0 stands for."""
     if isinstance(space, spaces.Discrete):
-        classes, start = np.asarray(space.n), np.asarray(space.start)
-    elif isinstance(space, spaces.MultiDiscrete):
-        classes, start = space.nvec, space.start
+        classes = np.asarray(space.n)
     else:
-        classes, start = np.full(space.shape, 2), np.asarray(0)
+        classes = space.nvec if isinstance(space, spaces.MultiDiscrete) else np.full(space.shape or (), 2)
     if classes.max() > _MOST_CLASSES:
         raise OneiroError(
             f"{key!r} has {classes.max():,} discrete values; more than {_MOST_CLASSES:,} cannot be one-hot",
             "split it into a MultiDiscrete, or make it a Box",
         )
-    return Field(key, "discrete", classes.shape, tuple(classes.ravel().tolist())), start.astype(np.int32)
+    return Field(key, "discrete", classes.shape, tuple(classes.ravel().tolist())), first_class(space)

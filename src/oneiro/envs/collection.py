@@ -1,6 +1,8 @@
 """Collect experience: a `scan` over a compiled environment, or a Python loop over a host one."""
 
+import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -8,17 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from oneiro.core.interfaces import Metrics, Policy, PyTree, Setup, Source, State
-from oneiro.core.spec import Spec
+from oneiro.core.interfaces import Metrics, Policy, PyTree, Replay, Setup, Source, State
 from oneiro.core.step import Array, Step
-from oneiro.envs import faults
 from oneiro.envs.acting import HostActor, draw_noise
 from oneiro.envs.compiled import CompiledEnv, Position
+from oneiro.envs.compiled_faults import first_fault, raise_fault
 from oneiro.envs.host import HostEnv
 from oneiro.numerics.sharding import replicate, spread
 from oneiro.numerics.trees import fill_tree, name_leaves
 
 Work = Callable[[Any, Source], tuple[Any, Any]]
+Acted = tuple[PyTree, Step, PyTree]
+"""The policy's final carry, the rows, and its carry after each row that it acted on."""
 
 
 class Tally(NamedTuple):
@@ -45,10 +48,12 @@ class Collector(Protocol):
     """Holds an environment's position between pieces of work."""
 
     setup: Setup
+    replay: Any
+    """The replay that collected rows join, or None. It is given once the environment has started."""
 
     @property
-    def masked(self) -> bool:
-        """Whether the environment gives action masks; known once it has started."""
+    def current(self) -> Step:
+        """The row that each lane stands at."""
 
     def start(self, seeds: np.ndarray, *, once: bool = False) -> None:
         """Start one episode in each lane. `once` says that no later episode will be looked at."""
@@ -63,24 +68,34 @@ class Collector(Protocol):
 
 
 class _CompiledSource:
-    """The `Source` for one trace. Collecting moves its position, tally and fault forward."""
+    """The `Source` for one trace. Collecting moves its position, tally, fault and replay forward."""
 
     def __init__(self, env: CompiledEnv, setup: Setup, progress: Array, cursor: PyTree) -> None:
         self._env, self.setup, self.progress, self.cursor = env, setup, progress, cursor
 
+    @property
+    def replay(self) -> Replay:
+        return self.cursor[3]
+
     def collect(self, policy: Policy, carry: PyTree, length: int) -> tuple[PyTree, Step]:
-        def act(loop: tuple[PyTree, Position], noise: PyTree) -> tuple[tuple[PyTree, Position], Step]:
+        return _remember(self.replay, *self.act(policy, carry, length))
+
+    def act(self, policy: Policy, carry: PyTree, length: int) -> Acted:
+        def once(loop: tuple[PyTree, Position], noise: PyTree) -> tuple[tuple[PyTree, Position], PyTree]:
             carry, action, _ = policy(loop[0], loop[1].step, noise)
             position = spread(self._env.step(loop[1], action), self.setup.mesh)
-            return (carry, position), position.step
+            return (carry, position), (position.step, carry)
 
-        start, tally, fault = self.cursor
+        start, tally, fault, replay = self.cursor
         noise = draw_noise(policy, start.step.extras["seed"], start.step.extras["elapsed"], length)
-        (carry, position), rows = lax.scan(act, (carry, start), noise)
+        (carry, position), (rows, carries) = lax.scan(once, (carry, start), noise)
         rollout = jax.tree.map(lambda head, tail: jnp.concatenate([head[None], tail]), start.step, rows)
-        fault = jnp.where(fault[0] < 0, _first_fault(rollout, self.setup.spec), fault)
-        self.cursor = (position, tally.add(rows), fault)
-        return carry, rollout
+        fault = jnp.where(fault[0] < 0, first_fault(rollout, self.setup.spec), fault)
+        self.cursor = (position, tally.add(rows), fault, replay)
+        return carry, rollout, carries
+
+    def call(self, update: Callable[..., Any], *arrays: PyTree) -> Any:
+        return update(*arrays, self.setup, self.progress)
 
     def repeat(self, advance: Work, state: State, times: int) -> tuple[State, Metrics]:
         def once(loop: PyTree, _: None) -> tuple[PyTree, Metrics]:
@@ -94,57 +109,67 @@ class _CompiledSource:
         return state, jax.tree.map(jnp.mean, metrics)
 
 
-def _checks(step: Step, spec: Spec) -> list[tuple[str, str, Array]]:
-    """Return each way in which rows can be unusable: the problem, its fix, and where it holds."""
-    numbers = [
-        *((faults.BAD_ACTION, faults.DIVERGED_FIX, x) for x in step.prev_action.values()),
-        *((faults.not_finite(key), faults.NOT_FINITE_FIX, x) for key, x in step.obs.items()),
-        (faults.not_finite(None), faults.NOT_FINITE_FIX, step.reward),
-    ]
-    checks = [
-        (problem, fix, ~jnp.isfinite(x).all(range(step.reward.ndim, x.ndim)))
-        for problem, fix, x in numbers
-        if x.dtype == np.float32
-    ]
-    for field in spec.obs:
-        if field.kind == "discrete":
-            flat = step.obs[field.key].reshape(*step.reward.shape, -1)
-            outside = ((flat < 0) | (flat >= np.array(field.classes))).any(-1)
-            checks.append((faults.outside_space(field.key), faults.OUTSIDE_SPACE_FIX, outside))
-    if "action_mask" in step.extras:
-        checks.append((faults.NO_ACTION, faults.NO_ACTION_FIX, ~step.extras["action_mask"].any(-1)))
-    return checks
+class _PythonSource:
+    """The `Source` for work that runs as Python, because the environment or the replay is on the host."""
+
+    def __init__(
+        self, act: Callable[[Policy, PyTree, int], Acted], setup: Setup, progress: float, replay: Replay
+    ) -> None:
+        self._act, self.setup, self.progress, self.replay = act, setup, np.float32(progress), replay
+        self._tally = Tally()
+
+    def run(self, work: Work, state: PyTree) -> tuple[PyTree, PyTree, Tally]:
+        state, result = work(state, self)
+        return replicate(state, self.setup.mesh), jax.tree.map(np.asarray, result), self._tally
+
+    def collect(self, policy: Policy, carry: PyTree, length: int) -> tuple[PyTree, Step]:
+        carry, rollout = _remember(self.replay, *self._act(policy, carry, length))
+        self._tally = self._tally.add(jax.tree.map(lambda x: x[1:], rollout))
+        return carry, rollout
+
+    def call(self, update: Callable[..., Any], *arrays: PyTree) -> Any:
+        return _compiled(update, len(arrays), self.setup.compiler_options)(*arrays, self.setup, self.progress)
+
+    def repeat(self, advance: Work, state: State, times: int) -> tuple[State, Metrics]:
+        history = []
+        for _ in range(times):
+            state, metrics = advance(state, self)
+            history.append(jax.tree.map(np.asarray, metrics))
+        return state, jax.tree.map(lambda *values: np.mean(values), *history)
 
 
-def _first_fault(rollout: Step, spec: Spec) -> Array:
-    """Return the earliest failed check's index (-1 if none), its lane, its episode's step and seed."""
-    failed = jnp.stack([where for _, _, where in _checks(rollout, spec)], -1)
-    row, lane, check = jnp.unravel_index(failed.argmax(), failed.shape)
-    episode = (rollout.extras[name][row, lane] for name in ("elapsed", "seed"))
-    return jnp.stack([jnp.where(failed.any(), check, -1), lane, *episode])
+@functools.lru_cache(maxsize=16)
+def _compiled(update: Callable[..., Any], setup_index: int, options: tuple) -> Callable[..., Any]:
+    return jax.jit(update, static_argnums=setup_index, compiler_options=dict(options))
+
+
+def _remember(replay: Replay | None, carry: PyTree, rollout: Step, carries: PyTree) -> tuple[PyTree, Step]:
+    if replay:
+        replay.add(jax.tree.map(lambda x: x[:-1], rollout), carries)
+    return carry, rollout
 
 
 class CompiledCollector:
-    """A `Collector` that compiles each piece of work whole, collection and updates together."""
+    """A `Collector` that compiles each piece of work whole, collection and updates together, if its replay allows."""
 
     def __init__(self, env: CompiledEnv, setup: Setup) -> None:
         self._env, self.setup = env, setup
+        self.replay: Any = None
         self._reset = jax.jit(lambda seeds: spread(env.reset(seeds), setup.mesh))
-        self._run = jax.jit(self._traced, static_argnums=0)
+        options = dict(setup.compiler_options)
+        self._run = jax.jit(self._traced, static_argnums=0, donate_argnames="replay", compiler_options=options)
 
     @property
-    def masked(self) -> bool:
-        return "action_mask" in self._position.step.extras
+    def current(self) -> Step:
+        return self._position.step
 
     def start(self, seeds: np.ndarray, *, once: bool = False) -> None:
         self._position = self._reset(seeds)
 
     def run(self, work: Work, state: PyTree, progress: float) -> tuple[PyTree, PyTree, Tally]:
-        state, self._position, fetched = self._run(work, state, self._position, np.float32(progress))
-        result, tally, (check, lane, step, seed) = jax.tree.map(np.asarray, fetched)
-        if check >= 0:
-            problem, fix, _ = _checks(self._position.step, self.setup.spec)[check]
-            raise faults.lane_failure(lane, step, seed, problem, fix)
+        if self.replay and self.replay.xp is np:
+            return _PythonSource(self._act, self.setup, progress, self.replay).run(work, state)
+        state, self.replay, result, tally = self._run_whole(work, state, self.replay, progress)
         return state, result, tally
 
     def save(self) -> dict[str, np.ndarray]:
@@ -155,50 +180,62 @@ class CompiledCollector:
         self._position = spread(fill_tree(template, saved), self.setup.mesh)
         return True
 
-    def _traced(self, work: Work, state: PyTree, position: Position, progress: Array) -> PyTree:
-        tally = jax.tree.map(lambda zero: jnp.zeros((), type(zero)), Tally())
-        source = _CompiledSource(self._env, self.setup, progress, (position, tally, jnp.full(4, -1)))
+    def _act(self, policy: Policy, carry: PyTree, length: int) -> Acted:
+        (_, carry), _, rows, _ = self._run_whole(_ActOnly(length), (policy, carry), None, 0)
+        return carry, *rows
+
+    def _run_whole(self, work: Work, state: PyTree, replay: Replay | None, progress: float) -> PyTree:
+        state, self._position, replay, fetched = self._run(work, state, self._position, replay, np.float32(progress))
+        result, tally, fault = jax.tree.map(np.asarray, fetched)
+        raise_fault(fault, self.current, self.setup.spec)
+        return state, replay, result, tally
+
+    def _traced(self, work: Work, state: PyTree, position: Position, replay: Replay | None, progress: Array) -> PyTree:
+        tally, mesh = jax.tree.map(lambda zero: jnp.zeros((), type(zero)), Tally()), self.setup.mesh
+        source = _CompiledSource(self._env, self.setup, progress, (position, tally, jnp.full(4, -1), replay))
         state, result = work(state, source)
-        position, tally, fault = source.cursor
-        return replicate(state, self.setup.mesh), spread(position, self.setup.mesh), (result, tally, fault)
+        position, tally, fault, replay = source.cursor
+        return replicate(state, mesh), spread(position, mesh), replicate(replay, mesh), (result, tally, fault)
+
+
+@dataclass(frozen=True)
+class _ActOnly:
+    length: int
+
+    def __call__(self, state: tuple[Policy, PyTree], source: Any) -> PyTree:
+        carry, *rows = source.act(*state, self.length)
+        return (None, carry), rows
 
 
 class HostCollector:
-    """A `Collector` and its own `Source`: work runs as Python, with one call of the policy for each row."""
-
-    progress: Array
+    """A `Collector` whose work runs as Python, with one call of the policy for each row."""
 
     def __init__(self, env: HostEnv, setup: Setup) -> None:
         self._env, self.setup = env, setup
+        self.replay: Any = None
         self.save, self.restore = env.save, env.restore
 
     @property
-    def masked(self) -> bool:
-        return "action_mask" in self._env.current.extras
+    def current(self) -> Step:
+        return self._env.current
 
     def start(self, seeds: np.ndarray, *, once: bool = False) -> None:
         self._env.reset(seeds, once=once)
 
     def run(self, work: Work, state: PyTree, progress: float) -> tuple[PyTree, PyTree, Tally]:
-        self.progress, self._tally = np.float32(progress), Tally()
-        state, result = work(state, self)
-        return replicate(state, self.setup.mesh), jax.tree.map(np.asarray, result), self._tally
+        return _PythonSource(self._act, self.setup, progress, self.replay).run(work, state)
 
-    def collect(self, policy: Policy, carry: PyTree, length: int) -> tuple[PyTree, Step]:
-        rows = [self._env.current]
+    def _act(self, policy: Policy, carry: PyTree, length: int) -> Acted:
+        rows, carries = [self._env.current], []
         actor = HostActor(policy, carry, rows[0].extras["seed"], rows[0].extras["elapsed"], length)
         for _ in range(length):
             rows.append(self._env.step(actor.act(rows[-1])))
-        rollout = jax.tree.map(lambda *column: np.array(column), *rows)
-        self._tally = self._tally.add(jax.tree.map(lambda x: x[1:], rollout))
-        return actor.carry, rollout
+            carries.append(actor.carry)
+        return actor.carry, _stacked(rows), _stacked(carries) if self.replay and self.replay.plan.keeps_carry else None
 
-    def repeat(self, advance: Work, state: State, times: int) -> tuple[State, Metrics]:
-        history = []
-        for _ in range(times):
-            state, metrics = advance(state, self)
-            history.append(jax.tree.map(np.asarray, metrics))
-        return state, jax.tree.map(lambda *values: np.mean(values), *history)
+
+def _stacked(rows: list[PyTree]) -> PyTree:
+    return jax.tree.map(lambda *column: np.array(column), *rows)
 
 
 def make_collector(env: HostEnv | CompiledEnv, setup: Setup) -> Collector:

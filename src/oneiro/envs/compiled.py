@@ -31,10 +31,9 @@ class CompiledEnv:
         if jax.config.values["jax_enable_x64"]:
             raise OneiroError("compiled environments compute in 32 bits", "unset JAX_ENABLE_X64, or use a Gymnasium id")
         if settings.pixels:
-            twin = getattr(simulator, "reference", None)
             raise OneiroError(
                 "env.pixels needs a renderer, and this compiled environment has none",
-                f"use env={twin}" if twin else "unset env.pixels; the games are pictures already",
+                "unset env.pixels, or for a twin use its original: the id without `compiled:`",
             )
         self.simulator = simulator
         self.lanes = lanes

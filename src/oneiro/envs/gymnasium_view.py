@@ -6,9 +6,9 @@ import gymnasium
 import jax
 import numpy as np
 
-from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import PyTree, Simulator
 from oneiro.core.step import Array
+from oneiro.envs.given import checked_action
 from oneiro.envs.keys import DYNAMICS, RESET, episode_key
 from oneiro.envs.spaces import FlatSpace
 
@@ -35,21 +35,11 @@ class GymnasiumView(gymnasium.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         if self._state is None:
             raise gymnasium.error.ResetNeeded("call reset before step")
-        self._state, seen, reward, terminal = self._step(self._state, self._checked(action), self._seed, self._elapsed)
+        action = self._actions.unflatten(checked_action(self._actions, action).__getitem__)
+        self._state, seen, reward, terminal = self._step(self._state, action, self._seed, self._elapsed)
         self._elapsed += 1
         obs, info = self._to_host(*seen)
         return obs, float(reward), bool(terminal), self._elapsed == self._simulator.time_limit, info
-
-    def _checked(self, action: Any) -> Any:
-        """JAX clamps an index that is out of range, so a wrong action would otherwise pass unnoticed."""
-        try:
-            flat = self._actions.arrays(action)
-            parts = self._actions.leaves.items()
-            if all(isinstance(part, gymnasium.spaces.Box) or part.contains(flat[key]) for key, part in parts):
-                return self._actions.unflatten(flat.__getitem__)
-        except (ValueError, TypeError, OverflowError):
-            pass
-        raise OneiroError(f"the action {action!r} does not fit", f"give one from {self.action_space}")
 
     def _pure_reset(self, seed: Array) -> PyTree:
         state = self._simulator.reset(episode_key(RESET, seed))
@@ -65,6 +55,4 @@ class GymnasiumView(gymnasium.Env):
         return obs, {"action_mask": mask(state)} if mask else {}
 
     def _to_host(self, obs: dict[str, Array], info: dict[str, Array]) -> tuple[Any, dict]:
-        leaves = self._observations.leaves
-        value = self._observations.unflatten(lambda key: np.array(obs[key], leaves[key].dtype)[()])
-        return value, {key: np.array(mask, np.int8) for key, mask in info.items()}
+        return self._observations.value(obs), {key: np.array(mask, np.int8) for key, mask in info.items()}

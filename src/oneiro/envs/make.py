@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -18,7 +19,7 @@ from oneiro.envs.backend import Backend
 from oneiro.envs.gymnasium_ids import explain_failure, gymnasium_factory
 from oneiro.envs.host import HostEnv
 from oneiro.envs.lanes import Lanes
-from oneiro.envs.settings import EnvSettings
+from oneiro.envs.settings import EnvSettings, Task
 from oneiro.envs.vector import VectorLanes
 
 if TYPE_CHECKING:
@@ -82,12 +83,29 @@ def split_env(env: Any, known_id: str | None = None) -> tuple[str | None, Factor
     return (known_id, None) if is_known else (None, env)
 
 
-def reference_id(settings: EnvSettings) -> str | None:
-    """Return the id of the environment that evidence is gathered on: the original, for a twin."""
-    if settings.id is None or settings.id.partition(":")[0] not in SUITES:
-        return settings.id
-    with open_env(settings, None, 1) as env:
-        return getattr(getattr(env, "simulator", None), "reference", None) or settings.id
+def reference_of(settings: EnvSettings) -> EnvSettings:
+    """Return the environment that evidence is gathered on: the original, for a twin or a dream."""
+    prefix, colon, name = (settings.id or "").partition(":")
+    if not colon or prefix not in SUITES or not hasattr(suite := SUITES[prefix], "reference"):
+        return settings
+    _require_name(prefix, name)
+    return suite.reference(name, settings)
+
+
+def seen_as(settings: EnvSettings, task: Task) -> EnvSettings:
+    """Return the settings under which `task` looks to an agent as `settings` did.
+
+    A dream has the action repeat and the rendering of its own run built in, so they must not apply twice.
+    """
+    view, built_in = reference_of(settings), reference_of(EnvSettings(id=task.id, kwargs=task.kwargs))
+    return replace(
+        view,
+        id=task.id,
+        kwargs=task.kwargs,
+        time_limit=task.time_limit and max(1, task.time_limit // built_in.action_repeat),
+        action_repeat=max(1, view.action_repeat // built_in.action_repeat),
+        pixels=view.pixels and not built_in.pixels,
+    )
 
 
 def _resolve(settings: EnvSettings, factory: Factory | None, run_folder: Path | None) -> Factory:
@@ -101,13 +119,15 @@ def _resolve(settings: EnvSettings, factory: Factory | None, run_folder: Path | 
     prefix, colon, name = settings.id.partition(":")
     if not colon or prefix not in SUITES:
         return gymnasium_factory(settings.id, settings, run_folder)
+    _require_name(prefix, name)
+    return functools.partial(SUITES[prefix].make, name, **settings.kwargs)
+
+
+def _require_name(prefix: str, name: str) -> None:
     suite = SUITES[prefix]
-    if name not in suite.names():
-        raise OneiroError(
-            f"unknown environment {settings.id}",
-            suggest(name, suite.names()).replace("did you mean ", f"did you mean {prefix}:"),
-        )
-    return functools.partial(suite.make, name, **settings.kwargs)
+    if name not in suite.names() and not hasattr(suite, "name_form"):
+        fix = suggest(name, suite.names()).replace("did you mean ", f"did you mean {prefix}:")
+        raise OneiroError(f"unknown environment {prefix}:{name}", fix)
 
 
 def _make(factory: Factory) -> Any:

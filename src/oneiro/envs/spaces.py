@@ -75,6 +75,10 @@ class FlatSpace:
             self.unflatten(dict(zip(batch, row, strict=True)).__getitem__) for row in zip(*batch.values(), strict=True)
         ]
 
+    def value(self, flat: dict[str, Any]) -> Any:
+        """Return one value in this space, as fresh NumPy arrays of its dtypes."""
+        return self.unflatten(lambda key: np.array(flat[key], self.leaves[key].dtype)[()])
+
     def _key(self, path: Path) -> str:
         return "/".join(map(str, path)) if path else self._name
 

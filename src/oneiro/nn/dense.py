@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import equinox as eqx
@@ -14,15 +14,32 @@ Activation = Literal["tanh", "relu", "silu", "elu"]
 HIDDEN_GAIN = math.sqrt(2)
 
 
+Initialiser = Callable[[float], jax.nn.initializers.Initializer]
+"""From a gain to one of JAX's initialisers."""
+
+
+def fan_in_normal(gain: float) -> jax.nn.initializers.Initializer:
+    """A normal cut at two deviations, whose variance is then `gain`² over the size of all axes but the last."""
+    return jax.nn.initializers.variance_scaling(gain**2, "fan_in", "truncated_normal")
+
+
 class Linear(eqx.Module):
-    """An affine map that starts orthogonal, scaled by `gain`."""
+    """An affine map whose first weights are scaled by `gain`."""
 
     weight: Float[Array, "inputs outputs"]
     bias: Float[Array, " outputs"]
 
-    def __init__(self, inputs: int, outputs: int, *, gain: float = HIDDEN_GAIN, key: Array) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        *,
+        gain: float = HIDDEN_GAIN,
+        initialiser: Initialiser = jax.nn.initializers.orthogonal,
+        key: Array,
+    ) -> None:
         shape = (inputs, outputs)
-        self.weight = jax.nn.initializers.orthogonal(gain)(key, shape) if gain else jnp.zeros(shape)
+        self.weight = initialiser(gain)(key, shape) if gain else jnp.zeros(shape)
         self.bias = jnp.zeros(outputs)
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:

@@ -12,9 +12,13 @@ from jaxtyping import Array
 
 from oneiro.core.interfaces import Metrics, PyTree, Setup
 from oneiro.numerics.sharding import spread
+from oneiro.numerics.trees import merge_axes
 
 Loss = Callable[[PyTree, PyTree], tuple[Array, Metrics]]
-"""From parameters and a batch to a loss and metrics, all of them means over the batch's axis 0."""
+"""From parameters and a batch to a loss and metrics, all of them means over the batch's axis 0.
+
+Results that are no means go under the key `rows`, as a pytree whose axis 0 follows the batch's.
+"""
 
 _FIRST_LOSS_SCALE = 2.0**12
 _STEPS_BEFORE_DOUBLING = 1000
@@ -78,7 +82,7 @@ class Optimiser:
                 return optax.tree.add(total, gradient), metrics
 
             gradient, metrics = lax.scan(add, optax.tree.zeros_like(parameters), pieces)
-            metrics = jax.tree.map(jnp.mean, metrics)
+            metrics = {name: merge_axes(x) if name == "rows" else x.mean() for name, x in metrics.items()}
         return optax.tree.scale(1 / (scale * count), gradient), metrics
 
 
@@ -88,3 +92,17 @@ def clipped(direction: optax.GradientTransformation, max_norm: float) -> optax.G
     For small networks one long vector is quicker to compile and to update than many short ones.
     """
     return optax.flatten(optax.chain(optax.clip_by_global_norm(max_norm), direction))
+
+
+def laprop() -> optax.GradientTransformation:
+    """Clip each tensor's gradient to 0.3 of the tensor's norm, divide by its running size, and only then average.
+
+    That is adaptive gradient clipping (Brock et al., 2021) over whole tensors, then LaProp (Ziyin et al., 2020).
+    """
+
+    def clip(gradient: Array, weight: Array) -> Array:
+        limit = 0.3 * jnp.maximum(1e-3, optax.tree.norm(weight))
+        return gradient / jnp.maximum(1, optax.tree.norm(gradient) / limit)
+
+    normalise = optax.scale_by_rms(decay=0.999, eps=1e-20, eps_in_sqrt=False, bias_correction=True)
+    return optax.chain(optax.stateless_with_tree_map(clip), normalise, optax.ema(0.9))

@@ -68,6 +68,10 @@ def categorical(
     return Categorical(logits.reshape(len(logits), len(classes), -1))
 
 
+def split_by_field(outputs: Float[Array, "batch width"], fields: Sequence[Field]) -> list[Array]:
+    return jnp.split(outputs, np.cumsum([field.width for field in fields])[:-1], -1)
+
+
 class ActionDistribution(NamedTuple):
     """One independent distribution for each field of an action."""
 

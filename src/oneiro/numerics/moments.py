@@ -50,3 +50,23 @@ class RunningMoments(NamedTuple):
 
     def restore(self, values: Array) -> Array:
         return values * self.scale + self.mean
+
+
+class RunningRange(NamedTuple):
+    """Moving averages of the 5th and the 95th percentile. They start at 0, without a correction for that."""
+
+    low: Float[Array, ""]
+    high: Float[Array, ""]
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(jnp.zeros(()), jnp.zeros(()))
+
+    @property
+    def scale(self) -> Float[Array, ""]:
+        """At least 1, so that large returns are scaled down and small ones, which may be noise, are not scaled up."""
+        return jnp.maximum(1, self.high - self.low)
+
+    def update(self, values: Array, rate: float = 0.01) -> Self:
+        low, high = jnp.percentile(values, jnp.array([5, 95]))
+        return type(self)(self.low + rate * (low - self.low), self.high + rate * (high - self.high))

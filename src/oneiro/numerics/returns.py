@@ -19,8 +19,18 @@ def lambda_returns(
     transition, and callers mask its target.
     """
     # An episode's end always stops the trace, but after a time limit its final value still counts.
-    carry_over = discount * trace_decay * ~last[1:]
-    one_step = reward[1:] + (discount * ~terminal[1:] - carry_over) * value[1:]
+    return discounted_returns(reward, value, discount * ~terminal, trace_decay * ~last)
+
+
+def discounted_returns(
+    reward: Float[Array, "time batch"],
+    value: Float[Array, "time batch"],
+    continuation: Float[Array, "time batch"],
+    trace: Float[Array, "time batch"],
+) -> Float[Array, "time-1 batch"]:
+    """Return the same targets where each row has its own discount and λ, which apply on arriving there."""
+    carry_over = continuation[1:] * trace[1:]
+    one_step = reward[1:] + (continuation[1:] - carry_over) * value[1:]
 
     def back_up(later: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
         target = row[0] + row[1] * later

@@ -1,4 +1,4 @@
-"""Pytrees as flat dicts of NumPy arrays, named by key path."""
+"""Reshape pytrees of arrays, and store them as flat dicts named by key path."""
 
 from typing import Any
 
@@ -9,11 +9,23 @@ from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import PyTree
 
 
+def merge_axes(tree: PyTree) -> PyTree:
+    """Join every leaf's two leading axes."""
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), tree)
+
+
+def swap_axes(tree: PyTree) -> PyTree:
+    """Swap every leaf's two leading axes."""
+    return jax.tree.map(lambda x: x.swapaxes(0, 1), tree)
+
+
+def leaves_by_name(tree: PyTree) -> dict[str, Any]:
+    return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
 def name_leaves(tree: PyTree) -> dict[str, np.ndarray]:
-    return {
-        _name(path): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
-        for path, leaf in jax.tree.leaves_with_path(tree)
-    }
+    """Return every leaf as NumPy can store it."""
+    return {name: np.asarray(jax.random.key_data(x) if _is_key(x) else x) for name, x in leaves_by_name(tree).items()}
 
 
 def fill_tree(template: PyTree, arrays: dict[str, np.ndarray]) -> PyTree:

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -13,7 +14,9 @@ import safetensors.numpy
 
 from oneiro.core import settings
 from oneiro.core.errors import OneiroError, TrainingError, warn
+from oneiro.data.replay import Ring
 from oneiro.runs.ledger import Ledger
+from oneiro.runs.replay_files import ReplayFiles, ReplayIndex
 from oneiro.runs.storage import NewerFormat, read_json, to_json, write_atomically, write_durably
 
 Arrays = dict[str, np.ndarray]
@@ -24,20 +27,23 @@ _MANIFEST, _EVIDENCE = "manifest.json", "evidence.json"
 class Checkpoint:
     ledger: Ledger
     stores: dict[str, Arrays]
-    """`state` is the algorithm's pytree and `lanes` the environments' position."""
+    """`state` is the algorithm's pytree, `lanes` the environments' position, and `starts` a world model's."""
     sha256: str
     """Of the file that holds `state`."""
+    replay: ReplayIndex | None = None
 
 
 @dataclass
 class _Manifest:
     sha256: dict[str, str]
     ledger: Ledger
+    replay: ReplayIndex | None = None
 
 
 class Checkpoints:
     def __init__(self, run: Path) -> None:
         self._folder = run / "checkpoints"
+        self.replay_files = ReplayFiles(self._folder / "replay")
 
     def steps(self) -> list[int]:
         matches = (re.fullmatch(r"step-(\d+)", path.name) for path in self._folder.glob("step-*"))
@@ -46,7 +52,7 @@ class Checkpoints:
     def path(self, step: int) -> Path:
         return self._folder / f"step-{step:010d}"
 
-    def save(self, ledger: Ledger, stores: Mapping[str, Arrays]) -> None:
+    def save(self, ledger: Ledger, stores: Mapping[str, Arrays], replay: Ring | None = None) -> None:
         """Write a checkpoint whole or not at all. One that exists for this step only gets the new ledger."""
         final = self.path(ledger.steps)
         partial = self._folder / ".partial"
@@ -61,7 +67,9 @@ class Checkpoints:
                 content = safetensors.numpy.save({k: np.asarray(x, order="C") for k, x in arrays.items()})
                 write_durably(partial / f"{name}.safetensors", content)
                 hashes[name] = hashlib.sha256(content).hexdigest()
-            write_durably(partial / _MANIFEST, to_json({"sha256": hashes, "ledger": settings.dump(ledger)}).encode())
+            index = replay and settings.dump(self.replay_files.save(replay))
+            manifest = {"sha256": hashes, "ledger": settings.dump(ledger), "replay": index}
+            write_durably(partial / _MANIFEST, to_json(manifest).encode())
             partial.rename(final)
         except OSError as error:
             shutil.rmtree(partial, ignore_errors=True)
@@ -70,7 +78,8 @@ class Checkpoints:
                 "earlier checkpoints are whole; make room, then use `oneiro resume`",
             ) from None
 
-    def load(self, step: int) -> Checkpoint:
+    def load(self, step: int, *, with_replay: bool = False) -> Checkpoint:
+        """Only a resume needs the replay, so only `with_replay` asks for its files to be whole."""
         path = self.path(step)
         manifest = read_json(path / _MANIFEST, _Manifest)
         stores = {}
@@ -84,23 +93,25 @@ class Checkpoints:
             ledger = settings.build(Ledger, manifest["ledger"])
             if ledger.steps != step:
                 raise ValueError(f"its manifest is that of step {ledger.steps}")
+            if (index := _replay_index(manifest)) and with_replay:
+                self.replay_files.verify(index)
         except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
             raise OneiroError(f"the checkpoint {path} is damaged: {error}") from None
-        return Checkpoint(ledger, stores, manifest["sha256"]["state"])
+        return Checkpoint(ledger, stores, manifest["sha256"]["state"], index)
 
-    def latest(self) -> Checkpoint:
+    def latest(self, *, with_replay: bool = False) -> Checkpoint:
         """Return the newest checkpoint that is whole, with a warning for each newer one."""
         for step in reversed(self.steps()):
-            if checkpoint := self.load_or_warn(step):
+            if checkpoint := self.load_or_warn(step, with_replay=with_replay):
                 return checkpoint
         raise OneiroError(
             f"{self._folder} holds no whole checkpoint",
             f"restore one from a copy, or train again from {self._folder.parent / 'config.yaml'}",
         )
 
-    def load_or_warn(self, step: int) -> Checkpoint | None:
+    def load_or_warn(self, step: int, *, with_replay: bool = False) -> Checkpoint | None:
         try:
-            return self.load(step)
+            return self.load(step, with_replay=with_replay)
         except NewerFormat:
             raise
         except OneiroError as error:
@@ -124,14 +135,17 @@ class Checkpoints:
             evidence.rename(self.path(step) / _EVIDENCE)
 
     def prune(self, keep: int) -> None:
-        """Keep the latest few, and the best that each of them knows of, since any may be resumed from."""
+        """Keep the latest few, since any may be resumed from, with their replay and the best that each knows of."""
         steps = self.steps()
-        kept = set(steps[-max(keep, 2) :])
+        kept, replays = set(steps[-max(keep, 2) :]), []
         for step in tuple(kept):
             try:
-                kept.add(read_json(self.path(step) / _MANIFEST, _Manifest)["ledger"].get("best_step"))
+                manifest = read_json(self.path(step) / _MANIFEST, _Manifest)
+                replays.append(_replay_index(manifest))
+                kept.add(manifest["ledger"].get("best_step"))
             except OneiroError:
                 continue  # Damaged, so nothing will resume from it.
+        self.replay_files.keep_only(filter(None, replays))
         for step in set(steps) - kept:
             if not (self.path(step) / _EVIDENCE).exists():
                 self._remove(step)
@@ -141,3 +155,7 @@ class Checkpoints:
         doomed = self._folder / ".removed"
         shutil.rmtree(doomed, ignore_errors=True)
         shutil.rmtree(self.path(step).rename(doomed))
+
+
+def _replay_index(manifest: dict[str, Any]) -> ReplayIndex | None:
+    return settings.build(ReplayIndex, manifest["replay"]) if manifest.get("replay") else None

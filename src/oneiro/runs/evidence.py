@@ -14,8 +14,8 @@ from oneiro.core.errors import OneiroError, warn
 from oneiro.core.interfaces import Policy, Setup
 from oneiro.core.spec import Spec
 from oneiro.envs.collection import Collector
-from oneiro.envs.make import Factory, reference_id, split_env
-from oneiro.envs.settings import EnvSettings
+from oneiro.envs.make import Factory, reference_of, seen_as, split_env
+from oneiro.envs.settings import EnvSettings, Task
 from oneiro.runs.checkpoints import Checkpoint
 from oneiro.runs.evaluation import Report, open_for_evaluation, play, warn_of_cuts
 from oneiro.runs.folder import shown
@@ -86,7 +86,7 @@ def open_goal_env(
         kwargs = next((own.kwargs for own in (task, recipe.env) if own.id in (env_id, None)), None)
         if kwargs is None and task.kwargs:
             warn(f"env.kwargs ({', '.join(task.kwargs)}) belong to {task.id}, and are not passed to this environment")
-        task = replace(task, id=env_id, kwargs=kwargs or {})
+        task = seen_as(task, Task(id=env_id, kwargs=kwargs or {}, time_limit=task.time_limit))
     with open_for_evaluation(task, factory, goal.episodes, Setup(spec, recipe.algo.lanes), path) as collector:
         yield collector
 
@@ -94,9 +94,9 @@ def open_goal_env(
 def goal_task(recipe: Recipe, goal: Goal) -> EnvSettings:
     """Return the environment that the goal is judged in, as the recipe's agent sees it."""
     if goal.env and goal.env.id:
-        return replace(recipe.env, **vars(goal.env))
+        return seen_as(recipe.env, goal.env)
     given = {name: value for name, value in vars(goal.env).items() if value} if goal.env else {}
-    return replace(recipe.env, id=reference_id(recipe.env), **given)
+    return replace(reference_of(recipe.env), **given)
 
 
 def describe_evidence(recipe: Recipe, checkpoint: Checkpoint, report: Report) -> dict[str, Any]:

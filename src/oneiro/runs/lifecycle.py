@@ -3,13 +3,10 @@
 import contextlib
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any
-
-import jax
-import numpy as np
 
 from oneiro.core.errors import Interrupted, OneiroError, TrainingError, warn
 from oneiro.core.interfaces import PyTree
+from oneiro.data.allocation import on_device
 from oneiro.envs.seeds import training_seeds
 from oneiro.numerics.sharding import replicate
 from oneiro.numerics.trees import fill_tree
@@ -21,6 +18,7 @@ from oneiro.runs.metrics import read_metrics
 from oneiro.runs.progress import Callback, show_progress
 from oneiro.runs.rig import Rig
 from oneiro.runs.run import Run, RunFiles
+from oneiro.runs.states import first_state
 from oneiro.runs.storage import to_json, write_atomically
 from oneiro.runs.trainer import Trainer
 
@@ -38,9 +36,12 @@ def complete(
             state, ledger = _restore(files, rig, checkpoint) if checkpoint else _begin(rig)
             files.checkpoints.discard_after(ledger.steps if checkpoint else -1)
             _retire_evidence(files)
-            folder.update_info(files.path, action_mask=rig.collector.masked)
+            _give_replay(files, rig, checkpoint)
+            folder.update_info(files.path, action_mask="action_mask" in rig.collector.current.extras)
             state = replicate(state, rig.collector.setup.mesh)
-            trainer = Trainer(files.path, rig.recipe, state, ledger, rig.collector, rig.evaluator, stop)
+            trainer = Trainer(
+                files.path, files.checkpoints, rig.recipe, state, ledger, rig.collector, rig.evaluator, stop
+            )
             reason = trainer.train([show, *callbacks] if show else callbacks)
         latest_is_best = trainer.latest_is_best()
         rig.close()
@@ -52,8 +53,7 @@ def complete(
 def _begin(rig: Rig) -> tuple[PyTree, Ledger]:
     recipe, setup = rig.recipe, rig.collector.setup
     rig.collector.start(training_seeds(recipe.seed, setup.lanes))
-    words: Any = np.random.SeedSequence(recipe.seed).generate_state(3)[1:]
-    state = jax.jit(recipe.algo.init, static_argnums=0)(setup, jax.random.wrap_key_data(words, impl="threefry2x32"))
+    state = first_state(recipe.algo, setup, recipe.seed)
     return state, Ledger(recipe.trainer.horizon or recipe.steps, recipe.minutes and 60 * recipe.minutes)
 
 
@@ -64,6 +64,14 @@ def _restore(files: RunFiles, rig: Rig, checkpoint: Checkpoint) -> tuple[PyTree,
             "episodes were started; training goes on, but not bit for bit as an undisturbed run would"
         )
     return files.state(checkpoint), checkpoint.ledger
+
+
+def _give_replay(files: RunFiles, rig: Rig, checkpoint: Checkpoint | None) -> None:
+    if home := rig.replay_home:
+        ring = home.empty(rig.collector.current, files.path)
+        if checkpoint and checkpoint.replay:
+            files.checkpoints.replay_files.restore(ring, checkpoint.replay)
+        rig.collector.replay = replicate(on_device(ring), home.setup.mesh) if home.on_device else ring
 
 
 def _retire_evidence(files: RunFiles) -> None:

@@ -1,11 +1,13 @@
-"""Set JAX up for a run: its compilation cache, devices and precision."""
+"""Set JAX up for a run: its compilation cache, devices, precision and memory."""
 
 import contextlib
+from pathlib import Path
 from typing import Literal
 
 import jax
 import numpy as np
 import platformdirs
+import psutil
 from jax.sharding import Mesh
 
 from oneiro.core.errors import OneiroError
@@ -45,3 +47,15 @@ def best_precision() -> Literal["bfloat16", "float32"]:
     device = jax.local_devices()[0]
     has_bfloat16 = device.platform == "tpu" or float(getattr(device, "compute_capability", 0)) >= 8
     return "bfloat16" if has_bfloat16 else "float32"
+
+
+def host_memory() -> int:
+    """Return the machine's bytes of memory, or a container's share of them."""
+    total = psutil.virtual_memory().total
+    with contextlib.suppress(OSError, ValueError):
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
+def device_memory() -> int:
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or host_memory()

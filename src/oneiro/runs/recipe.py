@@ -27,6 +27,8 @@ class TrainerSettings:
     """Compute each gradient in at least this many equal pieces, for the same result in less memory."""
     devices: Count = 1
     """How many devices share the lanes and each batch."""
+    replay_gigabytes: Positive | None = None
+    """The memory that a replay may take before it spills to disk; by default half of what the model leaves."""
     horizon: Count | None = None
     """The steps over which schedules and stages run; by default the budget that the run starts with."""
     log_every: Count = 1
@@ -101,6 +103,7 @@ def resolve(sheet: Sheet) -> Recipe:
     if algorithm is None:
         raise OneiroError("the recipe names no algorithm", f"set algo to one of {', '.join(ALGORITHMS.names())}")
     other_names = tuple(settings.names(RunSettings))
+    algo_values = getattr(algorithm, "presets", {}).get(str(algo_values.get("preset")), {}) | algo_values
     algo = settings.build(algorithm, algo_values, prefix="algo.", origins=sheet.origins, elsewhere=other_names)
 
     recipe = Recipe(**vars(rest), algo_name=name, algo=algo)
@@ -138,6 +141,7 @@ _FREE_ON_RESUME = (
     "env.workers",
     "env.worker_timeout",
     "trainer.devices",
+    "trainer.replay_gigabytes",
     "trainer.log_every",
     "trainer.eval_every",
     "trainer.stop_on_goal",

@@ -12,11 +12,13 @@ from oneiro.core.errors import OneiroError, warn
 from oneiro.core.interfaces import Setup
 from oneiro.envs.codec import Codec
 from oneiro.envs.collection import Collector, make_collector
-from oneiro.envs.make import Factory, open_env, reference_id
+from oneiro.envs.compiled import CompiledEnv
+from oneiro.envs.make import Factory, open_env, reference_of, seen_as
 from oneiro.envs.settings import EnvSettings, Task
 from oneiro.runs import machine
 from oneiro.runs.evaluation import open_for_evaluation
 from oneiro.runs.evidence import goal_task, open_goal_env
+from oneiro.runs.footprint import ReplayHome, fit_to_machine
 from oneiro.runs.recipe import Recipe
 
 
@@ -28,11 +30,14 @@ class Rig:
     codec: Codec
     collector: Collector
     evaluator: Collector | None
+    replay_home: ReplayHome | None
     close: Callable[[], None]
 
 
 @contextlib.contextmanager
-def open_rig(recipe: Recipe, factory: Factory | None, home: Path | None) -> Iterator[Rig]:
+def open_rig(
+    recipe: Recipe, factory: Factory | None, home: Path | None, new_folder: Path | None = None
+) -> Iterator[Rig]:
     """Open all that a run needs, so that bad input fails before anything is written."""
     machine.configure_jax()
     _check_kwargs(recipe)
@@ -50,9 +55,12 @@ def open_rig(recipe: Recipe, factory: Factory | None, home: Path | None) -> Iter
             )
         algorithm: Any = recipe.algo
         recipe = replace(recipe, trainer=settings, algo=replace(algorithm, lanes=env.lanes))
-        setup = Setup(spec, env.lanes, settings.precision, settings.accumulate, mesh)
+        setup = Setup(
+            spec, env.lanes, settings.precision, settings.accumulate, mesh, getattr(algorithm, "compiler_options", ())
+        )
+        replay_home = fit_to_machine(recipe, setup, new_folder, compiled=isinstance(env, CompiledEnv))
         _warn_of_guesses(env.codec, recipe.env)
-        if recipe.protocol.env:
+        if recipe.protocol.env or reference_of(recipe.env).id != recipe.env.id:
             with open_goal_env(recipe, replace(recipe.protocol, episodes=1), spec, factory, home):
                 pass
         selection, evaluator = _selection_env(recipe), None
@@ -60,19 +68,21 @@ def open_rig(recipe: Recipe, factory: Factory | None, home: Path | None) -> Iter
             evaluator = stack.enter_context(
                 open_for_evaluation(selection, factory, settings.eval_episodes, setup, home)
             )
-        yield Rig(recipe, env.codec, make_collector(env, setup), evaluator, stack.close)
+        yield Rig(recipe, env.codec, make_collector(env, setup), evaluator, replay_home, stack.close)
 
 
 def _selection_env(recipe: Recipe) -> EnvSettings:
     """Return where periodic evaluations play: the goal's task, on its quicker twin if training uses that."""
-    task = goal_task(recipe, recipe.protocol)
-    if task.id not in (recipe.env.id, reference_id(recipe.env)):
+    task, original = goal_task(recipe, recipe.protocol), reference_of(recipe.env)
+    if task.id not in (recipe.env.id, original.id):
         warn(
             f"the goal {recipe.protocol.name} is judged on {task.id}, not on the environment that is trained on; "
             "to be judged there instead, give goal.env=null or goal=null"
         )
         return task
-    return replace(task, id=recipe.env.id) if task.kwargs == recipe.env.kwargs else task
+    if task.id == recipe.env.id or task.kwargs != original.kwargs:
+        return task
+    return seen_as(task, Task(id=recipe.env.id, kwargs=recipe.env.kwargs, time_limit=task.time_limit))
 
 
 def _check_kwargs(recipe: Recipe) -> None:

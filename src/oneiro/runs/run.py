@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import jax
-
 from oneiro.agents.agent import Agent
 from oneiro.core.errors import OneiroError
-from oneiro.core.interfaces import Policy, PyTree, Setup
+from oneiro.core.interfaces import Policy, PyTree, Setup, WorldModel
+from oneiro.data.starts import Starts, stored_starts
 from oneiro.envs.codec import Codec
 from oneiro.envs.make import Factory
 from oneiro.envs.spaces import from_json
+from oneiro.models.model import Model
 from oneiro.numerics.trees import fill_tree
 from oneiro.runs import folder
 from oneiro.runs.checkpoints import Checkpoint, Checkpoints
@@ -21,6 +21,7 @@ from oneiro.runs.machine import configure_jax
 from oneiro.runs.metrics import read_metrics
 from oneiro.runs.recipe import resolve
 from oneiro.runs.sheets import Sheet
+from oneiro.runs.states import state_shapes
 from oneiro.runs.storage import read_json
 from oneiro.runs.yaml_files import read_yaml
 
@@ -85,11 +86,30 @@ class RunFiles:
             return latest
         return self.checkpoints.load_or_warn(best) or latest
 
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.codec.spec, self.recipe.algo.lanes, self.recipe.trainer.precision)
+
     def state(self, checkpoint: Checkpoint) -> PyTree:
-        algorithm = self.recipe.algo
-        setup = Setup(self.codec.spec, algorithm.lanes, self.recipe.trainer.precision)
-        template = jax.eval_shape(lambda: algorithm.init(setup, jax.random.key(0)))
-        return fill_tree(template, checkpoint.stores["state"])
+        return fill_tree(state_shapes(self.recipe.algo, self.setup), checkpoint.stores["state"])
+
+    def model_of(self, state: PyTree) -> WorldModel:
+        if not hasattr(self.recipe.algo, "world_model"):
+            raise OneiroError(
+                f"{folder.shown(self.path)} was trained by {self.recipe.algo_name}, which learns no world model",
+                "train one that does, such as dreamer-v3",
+            )
+        return self.recipe.algo.world_model(state)
+
+    def world_model(self, checkpoint: Checkpoint) -> tuple[WorldModel, Starts]:
+        model = self.model_of(self.state(checkpoint))
+        if "starts" not in checkpoint.stores:
+            path = folder.shown(self.path)
+            raise OneiroError(
+                f"the world model of {path} had seen nothing by step {checkpoint.ledger.steps:,}",
+                f"choose a later checkpoint, or train on with `oneiro resume {path}`",
+            )
+        return model, stored_starts(checkpoint.stores["starts"], self.codec.spec)
 
     def policy(self, checkpoint: Checkpoint, *, greedy: bool) -> Policy:
         return self.recipe.algo.policy(self.state(checkpoint), greedy=greedy)
@@ -156,6 +176,11 @@ class Run:
         policy = files.policy(files.checkpoint(checkpoint), greedy=deterministic)
         return Agent(policy, files.codec, files.recipe.env, seed, needs_mask=bool(files.info.get("action_mask")))
 
+    def world_model(self, *, checkpoint: CheckpointChoice = "best", seed: int | None = None) -> Model:
+        """Return the world model of a checkpoint. It draws what it is unsure of from a stream that `seed` fixes."""
+        model, starts = self._files.world_model(self._files.checkpoint(checkpoint))
+        return Model(model, self._files.codec, starts, seed)
+
 
 def load(path: str | os.PathLike[str]) -> Run:
     """Open a run's folder. It needs no simulator and imports nothing that the run names."""
@@ -165,3 +190,8 @@ def load(path: str | os.PathLike[str]) -> Run:
 def files_of(run: Run | str | os.PathLike[str]) -> RunFiles:
     """Read a run afresh. One that `train` returned still knows the callable that it was trained on."""
     return RunFiles(run, run._files.factory if isinstance(run, Run) else None)
+
+
+def checkpoint_choice(text: str) -> Any:
+    """Read a command's option. `RunFiles.checkpoint` checks it."""
+    return int(text) if text.isdecimal() else text

@@ -12,6 +12,7 @@ import numpy as np
 
 from oneiro.core.errors import Interrupted, TrainingError
 from oneiro.core.interfaces import PyTree, Stage
+from oneiro.data.starts import starts_of
 from oneiro.envs import seeds
 from oneiro.envs.collection import Collector, Tally
 from oneiro.envs.faults import DIVERGED_FIX
@@ -32,6 +33,7 @@ class Trainer:
     def __init__(
         self,
         path: Path,
+        checkpoints: Checkpoints,
         recipe: Recipe,
         state: PyTree,
         ledger: Ledger,
@@ -44,7 +46,7 @@ class Trainer:
         self._collector, self._evaluator, self._stop = collector, evaluator, stop
         self._stages = tuple(recipe.algo.stages())
         self._stage = self._current_stage()[0]
-        self._checkpoints = Checkpoints(path)
+        self._checkpoints = checkpoints
         self._saved = replace(ledger)
         self._clock_start = time.monotonic() - ledger.seconds
         self._recent: deque[Tally] = deque(maxlen=_RECENT_ADVANCES)
@@ -116,12 +118,18 @@ class Trainer:
 
     def _current_stage(self) -> tuple[Stage, float]:
         """Return the stage and its own progress. Past the horizon, the last stage goes on."""
-        position = self.ledger.progress * sum(stage.share for stage in self._stages)
-        for stage in self._stages[:-1]:
+        steps, stages = self.ledger.steps, list(self._stages)
+        while length := stages[0].steps:
+            if steps < length:
+                return stages[0], steps / length
+            steps -= length
+            del stages[0]
+        position = self.ledger.progress * sum(stage.share for stage in stages)
+        for stage in stages[:-1]:
             if position < stage.share:
                 return stage, position / stage.share
             position -= stage.share
-        return self._stages[-1], min(position / self._stages[-1].share, 1.0)
+        return stages[-1], min(position / stages[-1].share, 1.0)
 
     def _keep_records(self) -> dict[str, float]:
         """Evaluate, log and save, as far as each is due. Return the evaluation's metrics."""
@@ -176,7 +184,18 @@ class Trainer:
             if not np.isfinite(array).all():
                 raise TrainingError(f"{name} holds NaN or infinity at step {self.ledger.steps:,}", DIVERGED_FIX)
         self._log.sync()
-        self._checkpoints.save(self.ledger, {"state": arrays, "lanes": self._collector.save()})
+        stores, replay, algorithm = (
+            {"state": arrays, "lanes": self._collector.save()},
+            self._collector.replay,
+            self._recipe.algo,
+        )
+        if (
+            replay
+            and hasattr(algorithm, "world_model")
+            and (starts := starts_of(replay, algorithm.world_model(self.state).spec.context))
+        ):
+            stores["starts"] = name_leaves(starts)
+        self._checkpoints.save(self.ledger, stores, replay)
         self._checkpoints.prune(self._settings.keep)
         self._saved = replace(self.ledger)
 

@@ -73,7 +73,7 @@ def start_run(
         )
     home = Path(name).absolute().parent if (Path(name).parent / "run.json").exists() else None
     with (
-        open_rig(recipe, factory, home) as rig,
+        open_rig(recipe, factory, home, new_folder=path or Path("runs").absolute()) as rig,
         stop_requests() as stop,
         folder.create(path, _run_name(name, recipe), rig.recipe, rig.codec) as path,
     ):
@@ -90,7 +90,7 @@ def continue_run(
         folder.refuse_edits(files.path, files.info, files.recipe)
         recipe = amend(files.recipe, overrides)
         never_saved = not files.checkpoints.steps() and not read_metrics(files.path)
-        checkpoint = None if never_saved else files.checkpoints.latest()
+        checkpoint = None if never_saved else files.checkpoints.latest(with_replay=True)
         if checkpoint and not _has_work_left(files, recipe, checkpoint.ledger):
             return Run(files)
         with open_rig(recipe, factory, files.path) as rig, stop_requests() as stop:

@@ -57,7 +57,6 @@ class Blackjack:
     """A player's natural beats any other 21."""
     natural: bool = False
     """Without `sab`, a winning natural pays 1.5."""
-    reference = "Blackjack-v1"
     time_limit = None
     observation_space = Tuple((Discrete(32), Discrete(11), Discrete(2)))
     action_space: ClassVar[Discrete] = Discrete(2)

@@ -23,7 +23,6 @@ def _wrap(angle: Array) -> Array:
 class CartPole:
     """Keep a pole upright on a cart (Barto et al., 1983). State: position, speed, angle, spin."""
 
-    reference = "CartPole-v1"
     time_limit = 500
     _TRACK, _TILT = 2.4, 12 * pi / 180
     observation_space = _symmetric(2 * _TRACK, np.inf, 2 * _TILT, np.inf)
@@ -49,7 +48,6 @@ class CartPole:
 class Acrobot:
     """Swing a two-link arm above a line (Sutton and Barto's equations). State: two angles, two spins."""
 
-    reference = "Acrobot-v1"
     time_limit = 500
     observation_space = _symmetric(1, 1, 1, 1, 4 * pi, 9 * pi)
     action_space: Discrete = Discrete(3)
@@ -103,7 +101,6 @@ class _Valley:
 
 
 class MountainCar(_Valley):
-    reference = "MountainCar-v0"
     time_limit = 200
     action_space: Discrete = Discrete(3)
 
@@ -113,7 +110,6 @@ class MountainCar(_Valley):
 
 
 class ContinuousMountainCar(_Valley):
-    reference = "MountainCarContinuous-v0"
     time_limit = 999
     action_space = _symmetric(1)
 
@@ -127,7 +123,6 @@ class Pendulum:
     """Swing a weak pendulum up and hold it there. State: angle from upright, spin."""
 
     g: float = 10.0
-    reference = "Pendulum-v1"
     time_limit = 200
     observation_space = _symmetric(1, 1, 8)
     action_space = _symmetric(2)

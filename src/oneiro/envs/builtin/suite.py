@@ -1,6 +1,7 @@
 """The ids of the `compiled:` suite."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,16 +12,20 @@ from oneiro.envs.builtin.tabular import bandit, twin_from_tables
 from oneiro.envs.games.bricks import Bricks
 from oneiro.envs.games.catch import Catch
 from oneiro.envs.games.key_door import KeyDoor
+from oneiro.envs.settings import EnvSettings
 
 _TABULAR = ("FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "CliffWalkingSlippery-v1", "Taxi-v4")
-_MAKERS: dict[str, Callable[..., Simulator]] = {
-    "Acrobot-v1": Acrobot,
+_OUR_OWN: dict[str, Callable[..., Simulator]] = {
     "Bandit-v0": bandit,
-    "Blackjack-v1": Blackjack,
     "Bricks-v0": Bricks,
-    "CartPole-v1": CartPole,
     "Catch-v0": Catch,
     "KeyDoor-v0": KeyDoor,
+}
+_MAKERS: dict[str, Callable[..., Simulator]] = {
+    **_OUR_OWN,
+    "Acrobot-v1": Acrobot,
+    "Blackjack-v1": Blackjack,
+    "CartPole-v1": CartPole,
     "MountainCar-v0": MountainCar,
     "MountainCarContinuous-v0": ContinuousMountainCar,
     "Pendulum-v1": Pendulum,
@@ -34,6 +39,10 @@ class _CompiledSuite:
 
     def make(self, name: str, **kwargs: Any) -> Simulator:
         return _MAKERS[name](**kwargs)
+
+    def reference(self, name: str, settings: EnvSettings) -> EnvSettings:
+        """A twin has the id of its original."""
+        return settings if name in _OUR_OWN else replace(settings, id=name)
 
 
 SUITE = _CompiledSuite()

@@ -23,13 +23,12 @@ class Tabular:
         start: Sequence[float],
         *,
         time_limit: int | None = None,
-        reference: str | None = None,
         masks: np.ndarray | None = None,
     ) -> None:
         states, actions = len(table), len(table[0])
         self.observation_space: Discrete = Discrete(states)
         self.action_space: Discrete = Discrete(actions)
-        self.time_limit, self.reference = time_limit, reference
+        self.time_limit = time_limit
         rows = np.zeros((states, actions, max(len(o) for row in table.values() for o in row.values()), 4))
         for state, action in np.ndindex(states, actions):
             rows[state, action, : len(table[state][action])] = table[state][action]
@@ -68,7 +67,7 @@ def twin_from_tables(env_id: str, **kwargs: Any) -> Tabular:
     inner = env.unwrapped
     masks = np.array([inner.action_mask(state) for state in inner.P]) if hasattr(inner, "action_mask") else None
     limit = env.spec.max_episode_steps
-    return Tabular(inner.P, inner.initial_state_distrib, time_limit=limit, reference=env_id, masks=masks)
+    return Tabular(inner.P, inner.initial_state_distrib, time_limit=limit, masks=masks)
 
 
 def bandit(chances: Sequence[float] = (0.1, 1.0)) -> Tabular:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from PIL import Image
 
 from oneiro.core import settings
 from oneiro.core.errors import OneiroError, suggest
@@ -43,7 +44,6 @@ class AtariGame(gymnasium.Env):
 
     def __init__(self, name: str, rules: Rules) -> None:
         ale_py = import_extra("ale_py", "atari")
-        self._images = import_extra("PIL.Image", "atari")
         self._rules = rules
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self._ale = ale = ale_py.ALEInterface()
@@ -90,11 +90,11 @@ class AtariGame(gymnasium.Env):
 
     def _observe(self) -> np.ndarray:
         # Games draw some objects only on every other frame, so the last two are merged.
-        picture = self._images.fromarray(np.maximum(*self._screens))
+        picture = Image.fromarray(np.maximum(*self._screens))
         if self._rules.grey:
             picture = picture.convert("L")
         size = self._rules.size
-        return np.array(picture.resize((size, size), self._images.Resampling.BILINEAR)).reshape(size, size, -1)
+        return np.array(picture.resize((size, size), Image.Resampling.BILINEAR)).reshape(size, size, -1)
 
 
 class _AtariSuite:

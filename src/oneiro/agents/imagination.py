@@ -1,0 +1,147 @@
+"""An actor and a critic that learn from rollouts imagined by a latent world model."""
+
+from typing import NamedTuple, Protocol
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from oneiro.core.interfaces import PyTree, WorldModel
+from oneiro.core.spec import Field
+from oneiro.core.step import Action, Step
+from oneiro.nn.normed import Head
+from oneiro.numerics.distributions import (
+    ActionDistribution,
+    Categorical,
+    Normal,
+    action_noise,
+    categorical,
+    split_by_field,
+)
+from oneiro.numerics.returns import discounted_returns
+from oneiro.numerics.symlog import TwoHot
+
+_LAYERS = 3
+_LEAST_STD, _MOST_STD = 0.1, 1.0
+
+
+class LatentModel(WorldModel, Protocol):
+    """A world model whose state an agent can read, and that judges any state by itself."""
+
+    def features(self, state: PyTree) -> Float[Array, "batch features"]: ...
+
+    def imagine(self, state: PyTree, action: Action, noise: PyTree) -> PyTree: ...
+
+    def outcome(self, features: Array) -> tuple[Array, Array]:
+        """Return the reward paid on arriving, and the probability of going on times the discount."""
+
+
+class LatentActor(eqx.Module):
+    """Categorical over discrete fields; normal over continuous ones, with a bounded mean and spread."""
+
+    head: Head
+    fields: tuple[Field, ...] = eqx.field(static=True)
+
+    def __init__(self, fields: tuple[Field, ...], features: int, units: int, *, key: Array) -> None:
+        outputs = sum(field.width * (1 if field.kind == "discrete" else 2) for field in fields)
+        self.head = Head(features, [units] * _LAYERS, outputs, gain=0.01, key=key)
+        self.fields = fields
+
+    def __call__(
+        self, features: Float[Array, "batch features"], mask: Bool[Array, "batch classes"] | None = None
+    ) -> ActionDistribution:
+        continuous = tuple(field for field in self.fields if field.kind == "continuous")
+        outputs = split_by_field(self.head(features), self.fields + continuous)
+        spreads = iter(outputs[len(self.fields) :])
+        parts: list[Categorical | Normal] = []
+        for field, output in zip(self.fields, outputs, strict=False):
+            if field.kind == "discrete":
+                parts.append(categorical(output, field.classes, mask))
+            else:
+                std = _LEAST_STD + (_MOST_STD - _LEAST_STD) * jax.nn.sigmoid(next(spreads) + 2)
+                parts.append(Normal(jnp.tanh(output), jnp.log(std)))
+        return ActionDistribution(self.fields, tuple(parts))
+
+
+class LatentCritic(eqx.Module):
+    head: Head
+
+    def __init__(self, features: int, units: int, bins: int, *, key: Array) -> None:
+        self.head = Head(features, [units] * _LAYERS, bins, gain=0, key=key)
+
+    def __call__(self, features: Float[Array, "*batch features"]) -> TwoHot:
+        return TwoHot(self.head(features))
+
+
+class LatentPolicy(eqx.Module):
+    """A `Policy` whose carry is the model's state once it has seen the current observation."""
+
+    model: LatentModel
+    actor: LatentActor
+    critic: LatentCritic
+    greedy: bool = eqx.field(static=True, default=False)
+
+    def initial(self, lanes: int) -> PyTree:
+        return self.model.initial(lanes)
+
+    def noise(self, key: Array) -> PyTree:
+        state_key, action_key = jax.random.split(key)
+        action = action_noise(self.actor.fields, action_key)
+        if not self.greedy:
+            return self.model.noise(state_key), action
+        # The likeliest state is not a typical one, so a greedy agent still draws it, with the same noise always.
+        return self.model.noise(jax.random.key(0)), jax.tree.map(jnp.zeros_like, action)
+
+    def __call__(self, carry: PyTree, step: Step, noise: PyTree) -> tuple[PyTree, Action, dict[str, Array]]:
+        state = self.model.observe(carry, step, noise[0])
+        features = self.model.features(state)
+        action = self.actor(features, step.extras.get("action_mask")).sample(noise[1])
+        return state, action, {"value": self.critic(features).mean()}
+
+
+class Imagined(NamedTuple):
+    """Imagined rollouts, less their final states. Nothing here carries a gradient."""
+
+    features: Float[Array, "horizon batch features"]
+    action: Action
+    """Taken from the state in the same row."""
+    returns: Float[Array, "horizon batch"]
+    advantage: Float[Array, "horizon batch"]
+    weight: Float[Array, "horizon batch"]
+    """The discounted probability that the episode has not ended by this row."""
+
+
+def imagine(policy: LatentPolicy, start: PyTree, noise: PyTree, trace_decay: float) -> Imagined:
+    """Act inside the model from a batch of states, with the policy's noise for (horizon, batch) rows."""
+    policy, start = lax.stop_gradient((policy, start))
+    model = policy.model
+
+    def act(state: PyTree, noise: PyTree) -> tuple[PyTree, PyTree]:
+        features = model.features(state)
+        action = policy.actor(features).sample(noise[1])
+        return model.imagine(state, action, noise[0]), (features, action, model.outcome(features))
+
+    final, (features, action, outcomes) = lax.scan(act, start, noise)
+    final = model.features(final)
+    reward, continuation, value = jax.tree.map(
+        lambda earlier, last: jnp.concatenate([earlier, last[None]]),
+        (*outcomes, policy.critic(features).mean()),
+        (*model.outcome(final), policy.critic(final).mean()),
+    )
+    returns = discounted_returns(reward, value, continuation, jnp.full_like(value, trace_decay))
+    return Imagined(features, action, returns, returns - value[:-1], jnp.cumprod(continuation[:-1], 0))
+
+
+def critic_loss(critic: LatentCritic, slow_critic: LatentCritic, features: Array, target: Array) -> Array:
+    """Return the loss at every row. The slow critic gives no target of its own; it holds the critic near its past."""
+    return critic(features).cross_entropy(target, slow_critic(features).mean())
+
+
+def actor_loss(actor: LatentActor, rows: Imagined, scale: Array, entropy_weight: Array | float) -> tuple[Array, Array]:
+    """Return the score-function loss on advantages divided by `scale`, and the mean entropy. Rows lie on one axis."""
+    actions = actor(rows.features)
+    entropy = actions.entropy()
+    gain = actions.log_prob(rows.action) * rows.advantage / scale + entropy_weight * entropy
+    return -(rows.weight * gain).mean(), entropy.mean()

@@ -1,0 +1,265 @@
+"""DreamerV3: learn a world model from replay, and an actor and a critic from what it imagines."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Int
+from pydantic import Field
+
+from oneiro.agents.imagination import LatentActor, LatentCritic, LatentPolicy, actor_loss, critic_loss, imagine
+from oneiro.core.interfaces import Metrics, PyTree, ReplayPlan, Setup, Source, Stage
+from oneiro.core.settings import NOT_BOOLEAN, Count, Fraction, NonNegative, Positive, Whole
+from oneiro.core.step import Step
+from oneiro.models.rssm.dynamics import BLOCKS, Latent
+from oneiro.models.rssm.model import RSSM, Sizes
+from oneiro.nn.optimiser import Optimiser, OptimiserState, laprop
+from oneiro.numerics.moments import RunningRange
+from oneiro.numerics.noise import draw
+from oneiro.numerics.returns import lambda_returns
+from oneiro.numerics.schedules import Scheduled, value_at
+from oneiro.numerics.trees import merge_axes, swap_axes
+
+_BINS = 255
+_REPLAYED_ROWS_PER_ADVANCE = 4096
+
+
+def _published(units: int) -> dict[str, Any]:
+    sizes = {"units": units, "recurrent_units": 8 * units, "classes": units // 16, "depth": units // 16}
+    batch = {"batch_size": 16, "sequence_length": 64, "imagined_rows": None, "train_ratio": 32, "capacity": 5_000_000}
+    return sizes | batch | {"lanes": 16, "learning_rate": 4e-5, "warmup_updates": 1000}
+
+
+_UNITS = {"1m": 64, "12m": 256, "25m": 384, "50m": 512, "100m": 768, "200m": 1024, "400m": 1536, "paper": 1024}
+
+
+class Dreamer(NamedTuple):
+    model: RSSM
+    actor: LatentActor
+    critic: LatentCritic
+    slow_critic: LatentCritic
+    return_range: RunningRange
+    model_optimiser: OptimiserState
+    """Of the model and the critic, whose losses on replayed rows are entwined."""
+    actor_optimiser: OptimiserState
+    updates: Int[Array, ""]
+    carry: Latent
+    """Where the lanes that collect experience stand."""
+    key: Array
+
+
+class Batch(NamedTuple):
+    """Windows along axis 0, with all the noise that an update needs, so that any cut of them gives the same result."""
+
+    start: Latent
+    rows: Step
+    posterior_noise: Array
+    imagination_noise: PyTree
+
+
+@dataclass(frozen=True, kw_only=True)
+class DreamerV3:
+    """DreamerV3, which learns inside its own world model (Hafner et al., 2025)."""
+
+    presets: ClassVar = {name: _published(units) for name, units in _UNITS.items()}
+    # Left alone, XLA's CPU backend hands sums to a library, and first writes out every broadcast that feeds them.
+    compiler_options: ClassVar = (("xla_cpu_experimental_ynn_fusion_type", ""),)
+
+    preset: Literal["small", "paper", "1m", "12m", "25m", "50m", "100m", "200m", "400m"] = "small"
+    """Other defaults for the settings below: a size takes the published ones, and `paper` is 200m."""
+    lanes: Count = 4
+    """Environments stepped side by side. A vector environment brings its own number."""
+    inputs: tuple[str, ...] | None = None
+    """The keys of the observation that the model reads and predicts, with `*` for any text; by default all."""
+    discount: Annotated[Fraction, Field(gt=0)] = 1 - 1 / 333
+    """How much a reward one step later is worth."""
+    learning_rate: Scheduled = 1e-3
+    """LaProp's step size."""
+    actor_learning_rate: Scheduled | None = None
+    """The actor's own learning rate; by default `learning_rate`."""
+    warmup_updates: Whole = 100
+    """Updates over which the learning rates rise from 0."""
+    units: Count = 64
+    """The width of hidden layers."""
+    recurrent_units: Annotated[int, Field(gt=0, multiple_of=BLOCKS), NOT_BOOLEAN] = 128
+    """The width of the recurrent state, which has 8 blocks."""
+    variables: Count = 32
+    """Categorical variables in the stochastic state."""
+    classes: Annotated[int, Field(gt=1), NOT_BOOLEAN] = 4
+    """Classes of each of those variables."""
+    depth: Annotated[int, Field(gt=0, multiple_of=2), NOT_BOOLEAN] = 4
+    """The convolutions have 2, 3, 4 and 4 times as many channels."""
+    batch_size: Count = 16
+    """Windows of the replay in each update."""
+    sequence_length: Annotated[int, Field(gt=1), NOT_BOOLEAN] = 16
+    """Rows that are trained on in each window. One more before them gives the stored state to start from."""
+    horizon: Count = 15
+    """Steps in each imagined rollout."""
+    imagined_rows: Annotated[int, Field(gt=1), NOT_BOOLEAN] | None = 4
+    """How many of each window's final rows start a rollout; with null, all. Rollouts are most of an update's cost."""
+    train_ratio: Positive = 32
+    """Rows trained on for each row collected."""
+    capacity: Count = 250_000
+    """Rows that the replay holds, over all lanes."""
+    trace_decay: Fraction = 0.95
+    """The λ of the returns."""
+    entropy_weight: Scheduled = 3e-4
+    """The weight of the policy's entropy, a bonus that keeps it exploring."""
+    free_nats: NonNegative = 1.0
+    """The divergence between posterior and prior that costs nothing."""
+    dynamics_weight: NonNegative = 1.0
+    """The weight of the loss that draws the prior to the posterior."""
+    representation_weight: NonNegative = 0.1
+    """The weight of the loss that draws the posterior to the prior."""
+    replay_value_weight: NonNegative = 0.3
+    """The weight of the critic's loss on replayed rows, which also shapes the model's states."""
+    slow_critic_rate: Fraction = 0.02
+    """How far the slow critic moves towards the critic after each update."""
+
+    def init(self, setup: Setup, key: Array) -> Dreamer:
+        key, model_key, actor_key, critic_key = jax.random.split(key, 4)
+        sizes = Sizes(self.units, self.recurrent_units, self.variables, self.classes, self.depth, _BINS)
+        spec = setup.spec.select(self.inputs, "algo.inputs")
+        model = RSSM(spec, sizes, discount=self.discount, precision=setup.precision, key=model_key)
+        actor = LatentActor(spec.action, sizes.features, self.units, key=actor_key)
+        critic = LatentCritic(sizes.features, self.units, _BINS, key=critic_key)
+        begin, carry = Optimiser(setup, laprop()).init, model.initial(setup.lanes)
+        optimisers = (begin((model, critic)), begin(actor))
+        return Dreamer(model, actor, critic, critic, RunningRange.empty(), *optimisers, jnp.int32(0), carry, key)
+
+    def replay(self, setup: Setup) -> ReplayPlan:
+        return ReplayPlan(self.capacity, self.sequence_length + 1, keeps_carry=True)
+
+    def stages(self) -> Sequence[Stage]:
+        # Updates begin once the replay holds as many windows as a batch has rows.
+        steps = (self.batch_size + self.lanes) * self.sequence_length
+        return [Stage("fill", self.fill, steps=steps), Stage("train", self.advance)]
+
+    def policy(self, state: Dreamer, *, greedy: bool) -> LatentPolicy:
+        return LatentPolicy(state.model, state.actor, state.critic, greedy)
+
+    def world_model(self, state: Dreamer) -> RSSM:
+        return state.model
+
+    def fill(self, state: Dreamer, source: Source) -> tuple[Dreamer, Metrics]:
+        carry, _ = source.collect(self.policy(state, greedy=False), state.carry, self._rhythm()[0])
+        return state._replace(carry=carry), {}
+
+    def advance(self, state: Dreamer, source: Source) -> tuple[Dreamer, Metrics]:
+        def learn(state: Dreamer, source: Source) -> tuple[Dreamer, Metrics]:
+            windows = source.replay.sample(state.key, self.batch_size, newest_first=True)
+            state, latents, metrics = source.call(self.update, state, windows.rows, windows.carry)
+            source.replay.refresh(windows, latents)
+            return state, metrics
+
+        return source.repeat(learn, self.fill(state, source)[0], self._rhythm()[1])
+
+    def update(
+        self, state: Dreamer, rows: Step, start: Latent, setup: Setup, progress: Array
+    ) -> tuple[Dreamer, Latent, Metrics]:
+        """Learn from (batch, time) rows, whose row 0 has the state `start`. Return the states of the later rows too."""
+        key, noise_key = jax.random.split(jax.random.fold_in(state.key, state.updates))
+        batch = self.batch(state, rows, start, noise_key)
+        optimiser = Optimiser(setup, laprop())
+        warmth = jnp.minimum(1, state.updates / self.warmup_updates) if self.warmup_updates else 1
+        rate = warmth * value_at(self.learning_rate, progress)
+        actor_rate = rate if self.actor_learning_rate is None else warmth * value_at(self.actor_learning_rate, progress)
+
+        # LaProp treats every tensor apart, so these two steps are one step on the sum of their losses. The actor's
+        # comes second because its advantages are scaled by the returns of the whole batch.
+        (model, critic), model_optimiser, metrics = optimiser.step(
+            partial(self.model_loss, state), (state.model, state.critic), state.model_optimiser, batch, rate
+        )
+        latents, imagined = metrics.pop("rows")
+        return_range = state.return_range.update(imagined.returns)
+
+        def loss(actor: LatentActor, imagined: PyTree) -> tuple[Array, Metrics]:
+            value, entropy = actor_loss(actor, imagined, return_range.scale, value_at(self.entropy_weight, progress))
+            return value, {"loss/policy": value, "entropy": entropy}
+
+        actor, actor_optimiser, of_actor = optimiser.step(
+            loss, state.actor, state.actor_optimiser, imagined, actor_rate
+        )
+        slow_critic = optax.incremental_update(critic, state.slow_critic, self.slow_critic_rate)
+        metrics = (
+            of_actor
+            | metrics
+            | {
+                "loss/total": metrics["loss/total"] + of_actor["loss/total"],
+                "grad_norm": jnp.hypot(metrics["grad_norm"], of_actor["grad_norm"]),
+                "imagined/return": imagined.returns.mean(),
+                "imagined/return_scale": return_range.scale,
+                "learning_rate": rate,
+            }
+        )
+        optimisers = (model_optimiser, actor_optimiser)
+        state = Dreamer(
+            model, actor, critic, slow_critic, return_range, *optimisers, state.updates + 1, state.carry, key
+        )
+        return state, latents, metrics
+
+    def batch(self, state: Dreamer, rows: Step, start: Latent, key: Array) -> Batch:
+        posterior_key, imagination_key = jax.random.split(key)
+        shape = (len(rows.first), self.sequence_length)
+        posterior_noise = draw(state.model.noise, posterior_key, shape)
+        imagination_noise = draw(
+            self.policy(state, greedy=False).noise, imagination_key, (shape[0], self._starts, self.horizon)
+        )
+        return Batch(start, jax.tree.map(lambda x: x[:, 1:], rows), posterior_noise, imagination_noise)
+
+    def model_loss(self, state: Dreamer, parameters: tuple[RSSM, LatentCritic], batch: Batch) -> tuple[Array, Metrics]:
+        """Return the sum of every loss but the actor's."""
+        model, critic = parameters
+        rows, noise = swap_axes((batch.rows, batch.posterior_noise))
+        latents, terms, metrics = model.losses(batch.start, rows, noise, self.free_nats)
+        starts, rows = jax.tree.map(lambda x: x[-self._starts :], (latents, rows))
+
+        policy, noise = LatentPolicy(model, state.actor, critic), merge_axes(swap_axes(batch.imagination_noise))
+        imagined = imagine(policy, merge_axes(starts), swap_axes(noise), self.trace_decay)
+        terms["value"] = imagined.weight * critic_loss(critic, state.slow_critic, imagined.features, imagined.returns)
+
+        # On replayed rows, real rewards lead up to the returns that were imagined from the later rows.
+        bootstrap = imagined.returns[0].reshape(rows.first.shape)
+        target = lambda_returns(
+            rows.reward, bootstrap, rows.last, rows.terminal, discount=self.discount, trace_decay=self.trace_decay
+        )
+        terms["replay_value"] = ~rows.last[:-1] * critic_loss(
+            critic, state.slow_critic, model.features(starts)[:-1], target
+        )
+
+        weights = {
+            "dynamics": self.dynamics_weight,
+            "representation": self.representation_weight,
+            "replay_value": self.replay_value_weight,
+        }
+        total = jnp.stack([weights.get(name, 1) * term.mean() for name, term in terms.items()]).sum()
+        metrics |= {f"loss/{name}": term.mean() for name, term in terms.items()}
+        return total, metrics | {"rows": (swap_axes(latents), merge_axes(imagined))}
+
+    def activation_bytes(self, setup: Setup) -> int:
+        """Return a rough size, whose factors are fitted to what XLA reports."""
+        features = self.recurrent_units + self.variables * self.classes
+        pixels = max((math.prod(field.shape[:2]) for field in setup.spec.obs if field.kind == "image"), default=0)
+        # A CPU takes images a few at a time.
+        replayed = 30 * self.recurrent_units + pixels * (self.depth * 20 if jax.default_backend() != "cpu" else 1)
+        imagined = self.horizon * (2 * features + 16 * self.units + 4 * _BINS)
+        numbers = self.batch_size * (self.sequence_length * replayed + self._starts * imagined)
+        return (
+            numbers * jnp.dtype(setup.precision).itemsize // (setup.accumulate * (setup.mesh.size if setup.mesh else 1))
+        )
+
+    @property
+    def _starts(self) -> int:
+        return min(self.imagined_rows or self.sequence_length, self.sequence_length)
+
+    def _rhythm(self) -> tuple[int, int]:
+        """Return the rows that each lane collects in an advance, and the updates that follow."""
+        replayed = self.batch_size * self.sequence_length
+        updates_per_row = self.train_ratio * self.lanes / replayed
+        rows = max(2, math.ceil(max(1, _REPLAYED_ROWS_PER_ADVANCE // replayed) / updates_per_row))
+        return rows, round(rows * updates_per_row)

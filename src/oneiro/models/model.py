@@ -1,0 +1,107 @@
+"""A trained world model that takes and gives values in the environment's own spaces."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from oneiro.core.errors import OneiroError
+from oneiro.core.interfaces import PyTree, WorldModel
+from oneiro.core.step import Action, Array, Step
+from oneiro.data.starts import Starts
+from oneiro.envs.codec import Codec
+from oneiro.envs.given import checked_action, checked_observation, checked_seed
+from oneiro.envs.mirror import Mirror
+from oneiro.models import rollouts
+
+_decode = jax.jit(rollouts.decoded)
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """What a model predicts after each of some actions."""
+
+    observations: list[Any]
+    """Empty if the model has no decoder."""
+    rewards: np.ndarray
+    ends: np.ndarray
+    """The probability that the episode has reached a terminal state there."""
+    state: Any
+    """The state after the final action, to go on from."""
+
+
+class Model:
+    """States are values: any of them can be stepped again, to try other actions from the same place."""
+
+    def __init__(self, model: WorldModel, codec: Codec, starts: Starts, seed: int | None = None) -> None:
+        self._model, self._codec, self._starts = model, codec, starts.rows
+        self._mirror = Mirror(codec, model.spec.obs)
+        self._random = np.random.default_rng(checked_seed(seed))
+        self._state_structure: Any = jax.tree.structure(model.initial(1))
+        self.observation_space = self._mirror.observations.space
+        """The space of predicted observations."""
+        self.action_space = codec.actions.space
+
+    def start(self) -> Any:
+        """Return the state at one of the real episode starts that are stored with the model."""
+        choice = self._random.integers(len(self._starts.first))
+        return self._observe(self._model.initial(1), jax.tree.map(lambda x: x[choice][:, None], self._starts))
+
+    def encode(self, observations: Sequence[Any], actions: Sequence[Any] = ()) -> Any:
+        """Return the state after a history: observations from an episode's start on, and the actions between them."""
+        if len(observations) != len(actions) + 1:
+            raise OneiroError(
+                f"a history cannot have {len(observations)} observations and {len(actions)} actions",
+                "give one observation more than actions; for a start alone, call encode([obs])",
+            )
+        state, stacked, no = self._model.initial(1), None, np.zeros(1, bool)
+        taken = [self._codec.spec.zero_action(1), *map(self._action, actions)]
+        # Row by row, so that no length of history needs a compilation of its own.
+        for obs, action in zip(observations, taken, strict=True):
+            first = np.array([stacked is None])
+            stacked = self._codec.stack(stacked, checked_observation(self._codec, obs, "give a list of them"), first)
+            row = Step(stacked, action, np.zeros(1, np.float32), first, no, no, {})
+            state = self._observe(state, jax.tree.map(lambda x: x[None], row))
+        return state
+
+    def step(self, state: Any, action: Any) -> tuple[Any, float, float]:
+        """Return the state that an action leads to, the reward paid there, and the probability that it is terminal."""
+        result = self.rollout(state, [action])
+        return result.state, float(result.rewards[0]), float(result.ends[0])
+
+    def rollout(self, state: Any, actions: Sequence[Any]) -> Rollout:
+        """Imagine taking these actions one after another. It does not stop at a predicted end."""
+        state, observations, rewards, ends = self._checked(state), [], [], []
+        for action in actions:
+            taken = jax.tree.map(lambda x: x[None], self._action(action))
+            state, (obs, reward, end) = rollouts.rollout(self._model, state, taken, self._key())
+            observations += [self._observation({key: x[0] for key, x in obs.items()})] if obs else []
+            rewards.append(reward.item())
+            ends.append(end.item())
+        return Rollout(observations, np.array(rewards), np.array(ends), state)
+
+    def decode(self, state: Any) -> Any:
+        """Return the observation that the model expects in a state."""
+        if not (obs := _decode(self._model, self._checked(state))):
+            raise OneiroError("this world model has no decoder, so it predicts no observations")
+        return self._observation(obs)
+
+    def _observe(self, state: PyTree, rows: Step) -> PyTree:
+        return rollouts.encode(self._model, state, rows, self._key())
+
+    def _action(self, action: Any) -> Action:
+        return self._mirror.action({key: x[None] for key, x in checked_action(self._codec.actions, action).items()})
+
+    def _observation(self, obs: dict[str, Array]) -> Any:
+        flat = self._mirror.observation(jax.tree.map(np.asarray, obs))
+        return self._mirror.observations.value({key: x[0] for key, x in flat.items()})
+
+    def _checked(self, state: Any) -> PyTree:
+        if self._state_structure != jax.tree.structure(state):
+            raise OneiroError("that is not a state of this world model", "get one from start, encode or step")
+        return state
+
+    def _key(self) -> Array:
+        return self._random.integers(2**32, size=2, dtype=np.uint32)

@@ -1,0 +1,41 @@
+"""Observe a history and imagine a future, with any `WorldModel`."""
+
+from typing import Any, NamedTuple
+
+import jax
+from jax import lax
+
+from oneiro.core.interfaces import PyTree, WorldModel
+from oneiro.core.step import Action, Array, Step
+from oneiro.numerics.noise import draw
+
+
+class Prediction(NamedTuple):
+    """What follows each action, shaped (time, batch)."""
+
+    obs: dict[str, Array]
+    """Empty if the model has no decoder."""
+    reward: Array
+    end: Array
+
+
+def decoded(model: Any, state: PyTree) -> dict[str, Array]:
+    return model.decode(state) if hasattr(model, "decode") else {}
+
+
+@jax.jit
+def encode(model: WorldModel, state: PyTree, rows: Step, key: Array) -> PyTree:
+    """Return the state after observing (time, batch) rows."""
+    inputs = (rows, draw(model.noise, key, rows.first.shape))
+    return lax.scan(lambda state, row: (model.observe(state, *row), None), state, inputs)[0]
+
+
+@jax.jit
+def rollout(model: WorldModel, state: PyTree, actions: Action, key: Array) -> tuple[PyTree, Prediction]:
+    """Take (time, batch) actions. Return the final state, and what is predicted where each action leads."""
+
+    def once(state: PyTree, inputs: tuple[Action, PyTree]) -> tuple[PyTree, Prediction]:
+        state, reward, end = model.step(state, *inputs)
+        return state, Prediction(decoded(model, state), reward, end)
+
+    return lax.scan(once, state, (actions, draw(model.noise, key, jax.tree.leaves(actions)[0].shape[:2])))

@@ -1,0 +1,122 @@
+"""Encode and decode images. Several are stacked along their channels, on one canvas that holds the largest."""
+
+import itertools
+import math
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from oneiro.core.spec import Field
+from oneiro.models.rssm.dynamics import BLOCKS, Latent
+from oneiro.nn.block_gru import BlockLinear, to_blocks
+from oneiro.nn.conv import Conv, Images, in_chunks
+from oneiro.nn.dense import Linear, fan_in_normal
+from oneiro.nn.normed import Layer, norm_silu
+
+_MULTIPLES = (2, 3, 4, 4)
+"""Each stage's channels, in units of the depth. Every stage halves the picture's sides."""
+_SHRINK = 2 ** len(_MULTIPLES)
+
+
+class ImageEncoder(eqx.Module):
+    convolutions: tuple[Conv, ...]
+    scales: tuple[Array, ...]
+    fields: tuple[Field, ...] = eqx.field(static=True)
+
+    def __init__(self, fields: tuple[Field, ...], depth: int, *, key: Array) -> None:
+        channels = _channels(fields, depth)
+        self.convolutions = _convolutions(channels, key)
+        self.scales = tuple(jnp.ones(count) for count in channels[1:])
+        self.fields = fields
+
+    @property
+    def width(self) -> int:
+        return math.prod(_grid(self.fields)) * self.scales[-1].size
+
+    def __call__(self, obs: dict[str, Array], precision: str) -> Float[Array, "batch width"]:
+        def encode(images: list[Array]) -> Array:
+            x = jnp.concatenate([_on_canvas(image, canvas) for image in images], -1).astype(precision) / 255 - 0.5
+            for convolution, scale in zip(self.convolutions, self.scales, strict=True):
+                x = norm_silu(convolution.then_pool(x), scale)
+            return x.reshape(len(x), -1)
+
+        canvas = _canvas(self.fields)
+        return in_chunks(encode, [obs[field.key] for field in self.fields], math.prod(canvas))
+
+
+class ImageDecoder(eqx.Module):
+    from_recurrent: BlockLinear
+    read_stochastic: Layer
+    from_stochastic: Linear
+    scales: tuple[Array, ...]
+    convolutions: tuple[Conv, ...]
+    fields: tuple[Field, ...] = eqx.field(static=True)
+
+    def __init__(
+        self, fields: tuple[Field, ...], recurrent: int, stochastic: int, units: int, depth: int, *, key: Array
+    ) -> None:
+        keys = iter(jax.random.split(key, 4))
+        channels = _channels(fields, depth)[::-1]
+        seed_size = math.prod(_grid(fields)) * channels[0]
+        self.from_recurrent = BlockLinear(BLOCKS, recurrent // BLOCKS, seed_size // BLOCKS, key=next(keys))
+        self.read_stochastic = Layer(stochastic, 2 * units, key=next(keys))
+        self.from_stochastic = Linear(2 * units, seed_size, gain=1, initialiser=fan_in_normal, key=next(keys))
+        self.scales = tuple(jnp.ones(count) for count in channels[:-1])
+        self.convolutions = _convolutions(channels, next(keys))
+        self.fields = fields
+
+    def __call__(self, state: Latent, precision: str) -> dict[str, Array]:
+        def decode(seed: Images) -> dict[str, Array]:
+            return {key: jnp.rint(255 * image).astype(jnp.uint8) for key, image in self._grow(seed).items()}
+
+        return in_chunks(decode, self._seed(state, precision), math.prod(_canvas(self.fields)))
+
+    def losses(self, state: Latent, obs: dict[str, Array], precision: str) -> dict[str, Float[Array, " batch"]]:
+        def squared_error(batch: tuple[Images, dict[str, Array]]) -> Array:
+            errors = [(image - batch[1][key] / 255) ** 2 for key, image in self._grow(batch[0]).items()]
+            return jnp.stack([error.sum((1, 2, 3)) for error in errors]).sum(0)
+
+        batch = (self._seed(state, precision), {field.key: obs[field.key] for field in self.fields})
+        return {"image": in_chunks(squared_error, batch, math.prod(_canvas(self.fields)))}
+
+    def _seed(self, state: Latent, precision: str) -> Images:
+        """Return the smallest feature map. Each block of the recurrent state gives some channels at every place."""
+        recurrent, stochastic = (x.astype(precision) for x in state)
+        shape = (len(recurrent), *_grid(self.fields), -1)
+        blocks = self.from_recurrent(to_blocks(recurrent, BLOCKS)).reshape(BLOCKS, *shape)
+        return jnp.moveaxis(blocks, 0, 3).reshape(shape) + self.from_stochastic(
+            self.read_stochastic(stochastic)
+        ).reshape(shape)
+
+    def _grow(self, x: Images) -> dict[str, Images]:
+        for scale, convolution in zip(self.scales, self.convolutions, strict=True):
+            x = convolution.after_upsampling(norm_silu(x, scale))
+        ends = np.cumsum([field.shape[2] for field in self.fields])
+        parts = jnp.split(jax.nn.sigmoid(x.astype(jnp.float32)), ends[:-1], -1)
+        return {f.key: part[:, : f.shape[0], : f.shape[1]] for f, part in zip(self.fields, parts, strict=True)}
+
+
+def _channels(fields: tuple[Field, ...], depth: int) -> list[int]:
+    return [sum(field.shape[2] for field in fields), *(multiple * depth for multiple in _MULTIPLES)]
+
+
+def _convolutions(channels: list[int], key: Array) -> tuple[Conv, ...]:
+    return tuple(
+        Conv(*pair, 5, padded=True, gain=1, initialiser=fan_in_normal, key=jax.random.fold_in(key, index))
+        for index, pair in enumerate(itertools.pairwise(channels))
+    )
+
+
+def _grid(fields: tuple[Field, ...]) -> list[int]:
+    return [-(-max(field.shape[axis] for field in fields) // _SHRINK) for axis in (0, 1)]
+
+
+def _canvas(fields: tuple[Field, ...]) -> list[int]:
+    return [_SHRINK * side for side in _grid(fields)]
+
+
+def _on_canvas(image: Array, canvas: list[int]) -> Array:
+    return jnp.pad(image, ((0, 0), (0, canvas[0] - image.shape[1]), (0, canvas[1] - image.shape[2]), (0, 0)))

@@ -1,0 +1,73 @@
+"""Real episodes beside what a run's world model imagines under the same actions."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import jax
+import numpy as np
+
+from oneiro.core.interfaces import Policy, Source, WorldModel
+from oneiro.core.spec import Field
+from oneiro.core.step import Step
+from oneiro.models.rollouts import decoded, encode, rollout
+from oneiro.numerics.trees import swap_axes
+from oneiro.runs.checkpoints import Checkpoint
+from oneiro.runs.evidence import open_goal_env
+from oneiro.runs.run import RunFiles
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One episode, or its beginning. Observations are single frames."""
+
+    seed: int
+    fields: tuple[Field, ...]
+    context: int
+    """The rows that the model saw. Its side holds reconstructions there, and imagination after them."""
+    real: dict[str, np.ndarray]
+    imagined: dict[str, np.ndarray]
+    real_reward: np.ndarray
+    imagined_reward: np.ndarray
+    """NaN in the context."""
+
+    def __len__(self) -> int:
+        return len(self.real_reward)
+
+
+def compare(
+    files: RunFiles, checkpoint: Checkpoint, *, episodes: int, context: int, steps: int, seed: int, env: str | None
+) -> list[Comparison]:
+    """Let the run's agent play, and let the model dream on from each episode's first rows."""
+    model, _ = files.world_model(checkpoint)
+    goal, spec = replace(files.recipe.protocol, episodes=episodes), files.codec.spec
+    policy = files.policy(checkpoint, greedy=goal.actions == "greedy")
+    fields = tuple(field for field in files.codec.frame_fields if field.key in {f.key for f in model.spec.obs})
+    comparisons: list[Comparison] = []
+    with open_goal_env(files.recipe, goal, spec, files.factory, files.path, env) as collector:
+        play = partial(_play, context + steps - 1)
+        for first_seed in range(seed, seed + episodes, collector.setup.lanes):
+            collector.start(first_seed + np.arange(collector.setup.lanes, dtype=np.int32), once=True)
+            rows = collector.run(play, policy, 0)[1]._replace(extras={})
+            obs, reward = _dream(model, rows, context, jax.random.key(first_seed))
+            columns = swap_axes((spec.newest_frame(rows.obs), spec.newest_frame(obs), rows.reward, reward))
+            for lane, last in enumerate(rows.last.T):
+                length = last.argmax() + 1 if last.any() else len(last)
+                episode = jax.tree.map(lambda x, lane=lane, length=length: x[lane, :length], columns)
+                comparisons.append(Comparison(first_seed + lane, fields, context, *episode))
+    return comparisons[:episodes]
+
+
+def _play(length: int, policy: Policy, source: Source) -> tuple[Policy, Step]:
+    return policy, source.collect(policy, policy.initial(source.setup.lanes), length)[1]
+
+
+def _dream(model: WorldModel, rows: Step, context: int, key: jax.Array) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    state, seen, decode = model.initial(rows.first.shape[1]), [], jax.jit(decoded)
+    for time in range(context):
+        row = jax.tree.map(lambda x, time=time: x[time : time + 1], rows)
+        state = encode(model, state, row, jax.random.fold_in(key, time))
+        seen.append(decode(model, state))
+    actions = jax.tree.map(lambda x: x[context:], rows.prev_action)
+    _, future = rollout(model, state, actions, jax.random.fold_in(key, context))
+    obs = jax.tree.map(lambda later, *earlier: np.concatenate([earlier, later]), future.obs, *seen)
+    return obs, np.concatenate([np.full_like(rows.reward[:context], np.nan), future.reward])

@@ -1,0 +1,41 @@
+"""The `dream:` suite, whose names are the folders of runs with a world model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from oneiro.envs.make import reference_of
+from oneiro.envs.settings import EnvSettings
+from oneiro.models.dream import Dream
+from oneiro.runs.run import CheckpointChoice, RunFiles
+from oneiro.runs.states import state_shapes
+
+
+class _DreamSuite:
+    name_form = "RUN"
+
+    def names(self) -> Sequence[str]:
+        return []
+
+    def make(self, name: str, checkpoint: CheckpointChoice = "best") -> Dream:
+        files = RunFiles(name)
+        model, starts = files.world_model(files.checkpoint(checkpoint))
+        return Dream(model, files.codec, starts)
+
+    def reference(self, name: str, settings: EnvSettings) -> EnvSettings:
+        """Return the environment that the model learned from, seen as the model saw it and then as `settings` say."""
+        files = RunFiles(name)
+        real = reference_of(files.recipe.env)
+        model = files.model_of(state_shapes(files.recipe.algo, files.setup))
+        if real.id is None or model.spec.obs != files.codec.spec.obs:
+            return settings
+        return replace(
+            real,
+            time_limit=settings.time_limit * real.action_repeat if settings.time_limit else real.time_limit,
+            action_repeat=settings.action_repeat * real.action_repeat,
+            frame_stack=settings.frame_stack,
+            resize=settings.resize or real.resize,
+            grey=settings.grey or real.grey,
+        )
+
+
+SUITE = _DreamSuite()
