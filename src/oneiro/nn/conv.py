@@ -6,18 +6,21 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Float
 
 from oneiro.core.interfaces import PyTree
 from oneiro.nn.dense import HIDDEN_GAIN, Initialiser
 
-Images = Float[Array, "batch height width channels"]
+Planes = Float[Array, "channels height width batch"]
+"""With the batch last, every shift, fold and sum over channels moves long runs of numbers, however few the channels."""
 
 _PIXELS_IN_CACHE = 16 * 64 * 64
+_KEPT = "convolved"
 
 
 class Conv(eqx.Module):
-    """A square convolution, channels last. With `padded`, an odd size at stride 1 keeps the image's size."""
+    """A square convolution. With `padded`, an odd size at stride 1 keeps the image's size."""
 
     weight: Float[Array, "size size inputs outputs"]
     bias: Float[Array, " outputs"]
@@ -40,31 +43,38 @@ class Conv(eqx.Module):
         self.bias = jnp.zeros(outputs)
         self.stride, self.margin = stride, size // 2 if padded else 0
 
-    def __call__(self, x: Images) -> Images:
+    def __call__(self, x: Planes) -> Planes:
         convolve = convolve_as_product if _on_cpu() else convolve_natively
-        return convolve(_pad(x, self.margin), self.weight.astype(x.dtype), self.stride) + self.bias.astype(x.dtype)
+        return self._biased(convolve(_pad(x, self.margin), self.weight.astype(x.dtype), self.stride))
 
-    def then_pool(self, x: Images) -> Images:
+    def then_pool(self, x: Planes) -> Planes:
         """Convolve, then take the maximum of every 2 × 2 block. The size must be kept, and be even."""
+        channels, height, width, batch = x.shape
         if not _on_cpu():
-            return _to_depth(self(x)).max(3)
+            return self(x).reshape(-1, height // 2, 2, width // 2, 2, batch).max((2, 4))
         # The four outputs of a block are one convolution of the input's blocks, with a kernel of half the reach.
-        folded = _to_depth(x)
         weight = _phases(self.weight.astype(x.dtype))
-        phases = _convolve_kept(
-            folded.reshape(*folded.shape[:3], -1), weight.reshape(*weight.shape[:2], -1, weight.shape[-1])
-        )
-        return phases.reshape(*phases.shape[:3], 4, -1).max(3) + self.bias.astype(x.dtype)
+        weight = weight.reshape(*weight.shape[:2], 4 * channels, -1)
+        phases = _convolve_kept(_fold(x, height // 2, width // 2, 2), weight)
+        return self._biased(checkpoint_name(_largest(jnp.split(phases, 4)), _KEPT))
 
-    def after_upsampling(self, x: Images) -> Images:
+    def after_upsampling(self, x: Planes) -> Planes:
         """Repeat every pixel 2 × 2 times, then convolve. The size must be kept."""
+        _, height, width, batch = x.shape
         if not _on_cpu():
             return self(x.repeat(2, 1).repeat(2, 2))
         # The four inputs of a block are equal, so their weights add up, for a third of the arithmetic.
         phases = _convolve_kept(x, _phases(self.weight.astype(x.dtype)).sum(2))
-        batch, height, width, _ = x.shape
-        spread = phases.reshape(batch, height, width, 2, -1).swapaxes(2, 3)
-        return spread.reshape(batch, 2 * height, 2 * width, -1) + self.bias.astype(x.dtype)
+        spread = phases.reshape(2, 2, -1, height, width, batch).transpose(2, 3, 0, 4, 1, 5)
+        return self._biased(checkpoint_name(spread.reshape(-1, 2 * height, 2 * width, batch), _KEPT))
+
+    def _biased(self, x: Planes) -> Planes:
+        return x + self.bias.astype(x.dtype)[:, None, None, None]
+
+
+def swap_layout(x: Array) -> Array:
+    """Turn (batch, height, width, channels) into `Planes`, or back."""
+    return x.swapaxes(0, 3)
 
 
 def in_chunks(network: Callable[[PyTree], PyTree], batch: PyTree, pixels: int) -> PyTree:
@@ -73,38 +83,37 @@ def in_chunks(network: Callable[[PyTree], PyTree], batch: PyTree, pixels: int) -
     chunk = max(n for n in range(1, max(1, _PIXELS_IN_CACHE // pixels) + 1) if size % n == 0)
     if not _on_cpu() or chunk == size:
         return network(batch)
-    # Computing a chunk again for the gradient is quicker than fetching its activations from memory.
-    outputs = lax.map(jax.checkpoint(network), jax.tree.map(lambda x: x.reshape(-1, chunk, *x.shape[1:]), batch))
+    # For the gradient, only the convolutions' results are worth fetching from memory. The rest is computed again.
+    network = jax.checkpoint(network, policy=jax.checkpoint_policies.save_only_these_names(_KEPT))
+    outputs = lax.map(network, jax.tree.map(lambda x: x.reshape(-1, chunk, *x.shape[1:]), batch))
     return jax.tree.map(lambda x: x.reshape(size, *x.shape[2:]), outputs)
 
 
 def convolve_natively(x: Array, weight: Array, stride: int) -> Array:
-    layout = ("NHWC", "HWIO", "NHWC")
+    layout = ("CHWN", "HWIO", "CHWN")
     return lax.conv_general_dilated(x, weight, (stride, stride), "VALID", dimension_numbers=layout)
 
 
 def convolve_as_product(x: Array, weight: Array, stride: int) -> Array:
     """Fold each stride × stride block into channels, which leaves a small convolution of stride 1."""
-    size, outputs = weight.shape[0], weight.shape[-1]
+    size = len(weight)
     height, width = ((side - size) // stride + 1 for side in x.shape[1:3])
     reach = -(-size // stride)
     x = _fold(x, height + reach - 1, width + reach - 1, stride)
-    weight = _fold(jnp.moveaxis(weight, -1, 0), reach, reach, stride).reshape(outputs, -1)
-    return (_patches(x, reach) @ weight.T).reshape(-1, height, width, outputs)
+    return _product(x, jnp.moveaxis(_fold(jnp.moveaxis(weight, 2, 0), reach, reach, stride), 0, 2))
 
 
 @jax.custom_vjp
 def _convolve_kept(x: Array, weight: Array) -> Array:
     """Convolve at stride 1, keeping the size."""
-    size = len(weight)
-    return (_patches(_pad(x, size // 2), size) @ weight.reshape(-1, weight.shape[-1])).reshape(*x.shape[:3], -1)
+    return _product(_pad(x, len(weight) // 2), weight)
 
 
 def _kept_gradients(inputs: tuple[Array, Array], outer: Array) -> tuple[Array, Array]:
     """The input's gradient is a convolution too, which spares adding up overlapping patches."""
     x, weight = inputs
     patches = _patches(_pad(x, len(weight) // 2), len(weight))
-    of_weight = (patches.T @ outer.reshape(len(patches), -1)).reshape(weight.shape)
+    of_weight = (patches @ outer.reshape(len(outer), -1).T).reshape(weight.shape)
     return _convolve_kept(outer, weight[::-1, ::-1].swapaxes(2, 3)), of_weight
 
 
@@ -123,25 +132,37 @@ def _phases(weight: Array) -> Float[Array, "reach reach 4 inputs 4*outputs"]:
     return shifted.reshape(reach, 2, reach, 2, inputs, -1).swapaxes(1, 2).reshape(reach, reach, 4, inputs, -1)
 
 
-def _patches(x: Array, size: int) -> Float[Array, "pixels size*size*channels"]:
+def _largest(candidates: list[Array]) -> Array:
+    """Return the elementwise maximum, whose gradient then needs one byte for each element, not every candidate."""
+    best, choice = candidates[0], jnp.uint8(0)
+    for index, candidate in enumerate(candidates[1:], 1):
+        best, choice = jnp.maximum(best, candidate), jnp.where(candidate > best, jnp.uint8(index), choice)
+    choice, result = checkpoint_name(choice, _KEPT), candidates[0]
+    for index, candidate in enumerate(candidates[1:], 1):
+        result = jnp.where(choice == index, candidate, result)
+    return result
+
+
+def _product(x: Planes, weight: Array) -> Planes:
+    size, outputs = len(weight), weight.shape[-1]
+    product = weight.reshape(-1, outputs).T @ _patches(x, size)
+    return product.reshape(outputs, x.shape[1] - size + 1, x.shape[2] - size + 1, -1)
+
+
+def _patches(x: Planes, size: int) -> Float[Array, "size*size*channels pixels"]:
     height, width = (side - size + 1 for side in x.shape[1:3])
-    windows = [x[:, i : i + height, j : j + width] for i in range(size) for j in range(size)]
-    return jnp.concatenate(windows, -1).reshape(-1, size * size * x.shape[-1])
+    across = jnp.concatenate([x[:, :, j : j + width] for j in range(size)])
+    return jnp.concatenate([across[:, i : i + height] for i in range(size)]).reshape(size * len(across), -1)
 
 
-def _to_depth(x: Array) -> Float[Array, "batch rows columns 4 channels"]:
-    rows, columns = x.shape[1] // 2, x.shape[2] // 2
-    return _fold(x, rows, columns, 2).reshape(len(x), rows, columns, 4, -1)
-
-
-def _fold(x: Array, rows: int, columns: int, block: int) -> Array:
+def _fold(x: Planes, rows: int, columns: int, block: int) -> Planes:
     """Crop or zero-pad to `rows` × `columns` blocks and move each block's pixels into channels."""
     margins = [(0, 0, 0), (0, rows * block - x.shape[1], 0), (0, columns * block - x.shape[2], 0), (0, 0, 0)]
-    blocks = lax.pad(x, jnp.zeros((), x.dtype), margins).reshape(len(x), rows, block, columns, -1)
-    return blocks.swapaxes(2, 3).reshape(len(x), rows, columns, -1)
+    blocks = lax.pad(x, jnp.zeros((), x.dtype), margins).reshape(len(x), rows, block, columns, block, -1)
+    return blocks.transpose(2, 4, 0, 1, 3, 5).reshape(-1, rows, columns, x.shape[3])
 
 
-def _pad(x: Array, margin: int) -> Array:
+def _pad(x: Planes, margin: int) -> Planes:
     return jnp.pad(x, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
 
 

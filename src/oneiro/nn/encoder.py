@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from oneiro.core.spec import Field
-from oneiro.nn.conv import Conv
+from oneiro.nn.conv import Conv, swap_layout
 from oneiro.nn.dense import Linear
 
 # Each is (channels, size, stride) for every convolution, then the width of the dense layer.
@@ -35,9 +35,10 @@ class ImageEncoder(eqx.Module):
         self.dense = Linear(height * width * channels, features, key=dense_key)
 
     def __call__(self, x: Float[Array, "batch height width channels"]) -> Float[Array, "batch features"]:
+        planes = swap_layout(x)
         for convolution in self.convolutions:
-            x = jax.nn.relu(convolution(x))
-        return jax.nn.relu(self.dense(x.reshape(len(x), -1)))
+            planes = jax.nn.relu(convolution(planes))
+        return jax.nn.relu(self.dense(swap_layout(planes).reshape(len(x), -1)))
 
 
 class Encoder(eqx.Module):

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from oneiro.core.spec import Field
 from oneiro.models.rssm.dynamics import BLOCKS, Latent
 from oneiro.nn.block_gru import BlockLinear, to_blocks
-from oneiro.nn.conv import Conv, Images, in_chunks
+from oneiro.nn.conv import Conv, Planes, in_chunks, swap_layout
 from oneiro.nn.dense import Linear, fan_in_normal
 from oneiro.nn.normed import Layer, norm_silu
 
@@ -38,10 +38,11 @@ class ImageEncoder(eqx.Module):
 
     def __call__(self, obs: dict[str, Array], precision: str) -> Float[Array, "batch width"]:
         def encode(images: list[Array]) -> Array:
-            x = jnp.concatenate([_on_canvas(image, canvas) for image in images], -1).astype(precision) / 255 - 0.5
+            x = jnp.concatenate([_on_canvas(swap_layout(image), canvas) for image in images])
+            x = x.astype(precision) / 255 - 0.5
             for convolution, scale in zip(self.convolutions, self.scales, strict=True):
-                x = norm_silu(convolution.then_pool(x), scale)
-            return x.reshape(len(x), -1)
+                x = _norm_silu(convolution.then_pool(x), scale)
+            return swap_layout(x).reshape(x.shape[3], -1)
 
         canvas = _canvas(self.fields)
         return in_chunks(encode, [obs[field.key] for field in self.fields], math.prod(canvas))
@@ -69,20 +70,22 @@ class ImageDecoder(eqx.Module):
         self.fields = fields
 
     def __call__(self, state: Latent, precision: str) -> dict[str, Array]:
-        def decode(seed: Images) -> dict[str, Array]:
-            return {key: jnp.rint(255 * image).astype(jnp.uint8) for key, image in self._grow(seed).items()}
+        def decode(seed: Array) -> dict[str, Array]:
+            return {
+                key: swap_layout(jnp.rint(255 * image).astype(jnp.uint8)) for key, image in self._grow(seed).items()
+            }
 
         return in_chunks(decode, self._seed(state, precision), math.prod(_canvas(self.fields)))
 
     def losses(self, state: Latent, obs: dict[str, Array], precision: str) -> dict[str, Float[Array, " batch"]]:
-        def squared_error(batch: tuple[Images, dict[str, Array]]) -> Array:
-            errors = [(image - batch[1][key] / 255) ** 2 for key, image in self._grow(batch[0]).items()]
-            return jnp.stack([error.sum((1, 2, 3)) for error in errors]).sum(0)
+        def squared_error(batch: tuple[Array, dict[str, Array]]) -> Array:
+            errors = [(image - swap_layout(batch[1][key]) / 255) ** 2 for key, image in self._grow(batch[0]).items()]
+            return jnp.stack([error.sum((0, 1, 2)) for error in errors]).sum(0)
 
         batch = (self._seed(state, precision), {field.key: obs[field.key] for field in self.fields})
         return {"image": in_chunks(squared_error, batch, math.prod(_canvas(self.fields)))}
 
-    def _seed(self, state: Latent, precision: str) -> Images:
+    def _seed(self, state: Latent, precision: str) -> Float[Array, "batch height width channels"]:
         """Return the smallest feature map. Each block of the recurrent state gives some channels at every place."""
         recurrent, stochastic = (x.astype(precision) for x in state)
         shape = (len(recurrent), *_grid(self.fields), -1)
@@ -91,12 +94,17 @@ class ImageDecoder(eqx.Module):
             self.read_stochastic(stochastic)
         ).reshape(shape)
 
-    def _grow(self, x: Images) -> dict[str, Images]:
+    def _grow(self, seed: Array) -> dict[str, Planes]:
+        x = swap_layout(seed)
         for scale, convolution in zip(self.scales, self.convolutions, strict=True):
-            x = convolution.after_upsampling(norm_silu(x, scale))
+            x = convolution.after_upsampling(_norm_silu(x, scale))
         ends = np.cumsum([field.shape[2] for field in self.fields])
-        parts = jnp.split(jax.nn.sigmoid(x.astype(jnp.float32)), ends[:-1], -1)
+        parts = jnp.split(jax.nn.sigmoid(x.astype(jnp.float32)), ends[:-1])
         return {f.key: part[:, : f.shape[0], : f.shape[1]] for f, part in zip(self.fields, parts, strict=True)}
+
+
+def _norm_silu(x: Planes, scale: Array) -> Planes:
+    return norm_silu(x, scale[:, None, None, None], axes=(0,))
 
 
 def _channels(fields: tuple[Field, ...], depth: int) -> list[int]:
