@@ -6,7 +6,8 @@ import pytest
 
 from oneiro.core.interfaces import Setup
 from oneiro.core.spec import Spec
-from oneiro.nn.optimiser import Optimiser, clipped
+from oneiro.nn.optimiser import Optimiser, clipped, laprop
+from tests.algorithms.dreamer_oracle import laprop_step
 
 BATCH = jnp.arange(12.0)
 START = {"a": jnp.float32(1), "b": jnp.float32(0)}
@@ -69,3 +70,29 @@ def test_the_scale_doubles_after_a_long_calm():
     sgd = optimiser(precision="float16")
     calm = sgd.init(START)._replace(finite_steps=jnp.int32(999))
     assert sgd.step(through_float16(1.0), START, calm, BATCH, 0.1)[1].loss_scale == 8192
+
+
+def test_laprop_clips_each_whole_tensor_then_normalises_and_only_then_averages():
+    rng, descent = np.random.default_rng(0), optimiser(laprop())
+    expected = {"kernel": rng.normal(size=(4, 3)), "zeros": np.zeros(3), "faint": np.ones(2), "unused": np.ones(2)}
+    sizes = {"kernel": 0.3, "zeros": 1e-3, "faint": 1e-12, "unused": 0}
+
+    @jax.jit
+    def step(parameters, state, gradient):
+        return descent.step(lambda p, _: (optax.tree.vdot(p, gradient), {}), parameters, state, BATCH, 0.01)[:2]
+
+    parameters = jax.tree.map(np.float32, expected)
+    state, moments = descent.init(parameters), dict.fromkeys(expected, (0, 0))
+    # Clipping shows only where it treats steps differently, so gradients swing to both sides of the limit.
+    for count, swing in enumerate([30, 0.1, 5, 0.3, 100, 0.01], 1):
+        gradient = {name: swing * sizes[name] * rng.normal(size=x.shape) for name, x in expected.items()}
+        parameters, state = step(parameters, state, gradient)
+        for name in expected:
+            expected[name], moments[name] = laprop_step(expected[name], gradient[name], moments[name], count, 0.01)
+            np.testing.assert_allclose(parameters[name], expected[name], atol=2e-6, err_msg=name)
+
+
+def test_accumulation_hands_back_results_that_are_no_means_in_the_batchs_order():
+    sgd = optimiser(accumulate=3)
+    _, _, metrics = sgd.step(lambda p, x: (p["a"], {"rows": {"twice": 2 * x}}), START, sgd.init(START), BATCH, 0.1)
+    assert np.array_equal(metrics["rows"]["twice"], 2 * BATCH)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from oneiro.numerics.returns import lambda_returns
+from oneiro.numerics.returns import discounted_returns, lambda_returns
 
 
 @pytest.mark.parametrize(("terminal", "expected"), [(True, [1.8932, 1.31, 0.5]), (False, [2.12648, 1.634, 0.95])])
@@ -26,3 +26,13 @@ def test_targets_equal_the_discounted_sum_of_td_errors_within_each_episode():
             if last[row, lane]:
                 break
         assert float(np.asarray(targets)[start, lane]) == pytest.approx(expected, abs=1e-4)
+
+
+def test_each_rows_own_discount_and_trace_apply_on_arriving_there():
+    rng = np.random.default_rng(0)
+    reward, value, continuation, trace = rng.random((4, 6, 3)).astype(np.float32)
+    expected = value.copy()
+    for row in range(5, 0, -1):
+        later = (1 - trace[row]) * value[row] + trace[row] * expected[row]
+        expected[row - 1] = reward[row] + continuation[row] * later
+    np.testing.assert_allclose(discounted_returns(reward, value, continuation, trace), expected[:-1], rtol=1e-5)
