@@ -14,7 +14,7 @@ from oneiro.core.step import Array, Step
 from oneiro.numerics.trees import merge_axes
 
 _TRIES = 32
-"""Draws for each window that must lie within an episode. If none does, one is padded."""
+"""Draws for each window that must lie within an episode or begin one. If none does, one is padded."""
 
 _random_bits = jax.jit(jax.random.bits, static_argnums=1)
 
@@ -67,7 +67,9 @@ class Ring:
             np.int32
         )
         lane, start = bits[0] % self.lanes, oldest + bits[1] % xp.maximum(self.written - window + 1 - oldest, 1)
-        fits = self.tables["rows"].extras["elapsed"][self._slot(start + window - 1, lane)] >= window - 1
+        # An episode that is shorter than a window has one all the same, from its first row.
+        elapsed = self.tables["rows"].extras["elapsed"]
+        fits = (elapsed[self._slot(start + window - 1, lane)] >= window - 1) | (elapsed[self._slot(start, lane)] == 0)
         lane, start = (x[fits.argmax(0), xp.arange(batch)] for x in (lane, start))
         if newest_first:
             # Windows that were overwritten while they waited leave the queue.
@@ -87,8 +89,13 @@ class Ring:
         offset = times[..., None] - windows.start - 1
         holds = (lane[..., None] == windows.lane) & (offset >= 0) & (offset < times.shape[1])
         winner = len(lane) - 1 - holds[..., ::-1].argmax(-1)
-        source = (winner.ravel(), (times - windows.start[winner] - 1).ravel())
-        self._write("carry", self._slot(times, lane).ravel(), jax.tree.map(lambda x: xp.asarray(x)[source], carry))
+        # Rows may have left the ring since they were sampled. NumPy masks them, and JAX drops a slot past the end.
+        held = times >= self.written - self.depth
+        indices = (xp.where(held, self._slot(times, lane), self.plan.capacity), winner, times - windows.start[winner])
+        slots, winner, row = (x[held] if xp is np else x.ravel() for x in indices)
+        # Row 0 is never picked. But a write that depends on it follows the read, so XLA need not copy the table.
+        whole = jax.tree.map(lambda head, tail: xp.concatenate([head[:, None], tail], 1), windows.carry, carry)
+        self._write("carry", slots, jax.tree.map(lambda x: x[winner, row], whole))
 
     def read(self, lane: Array, start: Array, length: int) -> Step:
         """Return (batch, length) rows."""
@@ -122,7 +129,7 @@ class Ring:
     def _write(self, table: str, slots: Array, values: PyTree) -> None:
         def put(array: Array, value: Array) -> Array:
             if self.xp is jnp:
-                return array.at[slots].set(value)
+                return array.at[slots].set(value, mode="drop")
             array[slots] = value
             return array
 

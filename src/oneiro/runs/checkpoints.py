@@ -101,8 +101,15 @@ class Checkpoints:
 
     def latest(self, *, with_replay: bool = False) -> Checkpoint:
         """Return the newest checkpoint that is whole, with a warning for each newer one."""
+        has_replay = self.replay_files.folder.exists()
         for step in reversed(self.steps()):
-            if checkpoint := self.load_or_warn(step, with_replay=with_replay):
+            if checkpoint := self.load_or_warn(step, with_replay=with_replay and has_replay):
+                # Falling back could only reach step 0, and going on from there would discard all that was learned.
+                if with_replay and not has_replay and checkpoint.replay and checkpoint.replay.segments:
+                    raise OneiroError(
+                        f"{self.replay_files.folder} is missing, and training cannot go on without it",
+                        "restore it from a copy; the run's agent can be used without it",
+                    )
                 return checkpoint
         raise OneiroError(
             f"{self._folder} holds no whole checkpoint",

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -15,6 +16,7 @@ from oneiro.data.allocation import columns, host_ring, size_in_bytes, spilled
 from oneiro.data.replay import Ring
 from oneiro.runs import machine
 from oneiro.runs.recipe import Recipe
+from oneiro.runs.replay_files import MOST_STORED
 from oneiro.runs.states import state_shapes
 
 _STATE_COPIES = 3
@@ -40,26 +42,29 @@ def fit_to_machine(recipe: Recipe, setup: Setup, new_folder: Path | None, *, com
     """Refuse a run that is too large, and return its replay's home if it has one. A new run's disk is checked too."""
     algorithm = recipe.algo
     state = state_shapes(algorithm, setup)
-    policy = algorithm.policy(state, greedy=False)
-    weights = sum(x.size for x in jax.tree.leaves(policy))
+    policy = partial(algorithm.policy, greedy=False)
+    weights = sum(x.size for x in jax.tree.leaves(jax.eval_shape(policy, state)))
     working = algorithm.activation_bytes(setup) if hasattr(algorithm, "activation_bytes") else 0
-    needed, memory = _STATE_COPIES * size_in_bytes(state) + working, machine.device_memory()
+    on_cpu = jax.default_backend() == "cpu"
+    sharers = recipe.trainer.devices if on_cpu else 1  # Each has its own copy, in the same memory.
+    needed, memory = sharers * (_STATE_COPIES * size_in_bytes(state) + working), machine.device_memory()
+    smaller = "choose a smaller algo.preset" if hasattr(algorithm, "presets") else "choose smaller networks"
     if needed > memory:
         raise OneiroError(
             f"this model is too large: its {weights:,} parameters need about {_size(needed)} to train, and the "
             f"{jax.default_backend().upper()} has {_size(memory)}",
-            f"choose a smaller algo.preset; trainer.accumulate divides the {_size(working)} that an update works in",
+            smaller + (f"; trainer.accumulate divides the {_size(working)} that an update works in" if working else ""),
         )
     home = None
     if hasattr(algorithm, "replay"):
-        carry = jax.eval_shape(lambda policy: policy.initial(setup.lanes), policy)
-        spare = machine.host_memory() - (needed if jax.default_backend() == "cpu" else 0)
+        carry = jax.eval_shape(lambda state: policy(state).initial(setup.lanes), state)
+        spare = machine.host_memory() - (needed if on_cpu else 0)
         budget = spare / 2 if recipe.trainer.replay_gigabytes is None else recipe.trainer.replay_gigabytes * 1e9
         plan = algorithm.replay(setup)
-        size = _check_replay(recipe, setup, plan, carry, budget, new_folder)
+        size = sharers * _check_replay(recipe, setup, plan, carry, budget, new_folder)
         home = ReplayHome(plan, setup, carry, budget, compiled and size <= min(budget, (memory - needed) / 4))
-    if weights > _SLOW_ON_A_CPU and jax.default_backend() == "cpu":
-        warn(f"a model of {weights:,} parameters is made for a GPU; on a CPU, choose a smaller algo.preset")
+    if weights > _SLOW_ON_A_CPU and on_cpu:
+        warn(f"a model of {weights:,} parameters is made for a GPU; on a CPU, {smaller}")
     return home
 
 
@@ -83,7 +88,8 @@ def _check_replay(
     described = f"the replay of {round(filled * plan.capacity):,} rows takes {_size(filled * size)}"
     if folder is not None:
         free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
-        if (disk := filled * (size + on_disk)) > free:
+        stale = (MOST_STORED - 1) * size_in_bytes(tables.get("carry"))
+        if (disk := filled * (size + stale + on_disk)) > free:
             raise OneiroError(
                 f"{described}, and with its checkpoints it needs {_size(disk)} of disk, where {_size(free)} are free",
                 "lower algo.capacity, or choose an --out on a larger disk",
@@ -104,4 +110,6 @@ def _blank_step(setup: Setup) -> Step:
 
 
 def _size(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.3g} MB"
+    if count >= 999e6:
+        return f"{count / 1e9:,.1f} GB"
+    return f"{count / 1e6:.3g} MB" if count >= 1e5 else f"{count:,.0f} bytes"

@@ -1,6 +1,7 @@
 """A replay on disk, as segments that checkpoints share. Each save writes the rows that are new or have changed."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,8 +20,9 @@ from oneiro.numerics.trees import leaves_by_name
 from oneiro.runs.storage import write_durably
 
 _SEGMENT_BYTES = 2**27
-_MOST_STORED = 3
+MOST_STORED = 3
 """Stored rows for each live one. Beyond that, the last live rows of the emptiest segments are written again."""
+_Counter = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 @dataclass(frozen=True)
@@ -36,32 +38,32 @@ class Segment:
 class ReplayIndex:
     """A replay as one checkpoint saw it. Later segments overwrite earlier ones."""
 
-    written: int
-    served: int
+    written: _Counter
+    served: _Counter
     segments: tuple[Segment, ...]
 
 
 class ReplayFiles:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self._segments: list[Segment] = []
         self._kept: list[int] = []
         self._owners: dict[str, np.ndarray] = {}
         """For each table and slot, which of the segments holds its current value, or -1."""
 
     def save(self, ring: Ring) -> ReplayIndex:
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         for table, columns in ring.tables.items():
             owners = self._owners_of(ring, table)
             changed = ring.take_changes(table)
             owners[changed] = -1
             slots = np.union1d(changed, self._stragglers(table, len(changed)))
-            most = max(1, _SEGMENT_BYTES * len(owners) // size_in_bytes(columns))
+            most = max(1, _SEGMENT_BYTES * len(owners) // max(1, size_in_bytes(columns)))
             for part in np.split(slots, range(most, len(slots), most)) if len(slots) else ():
                 arrays = {name: _fetch(x, part) for name, x in leaves_by_name({table: columns}).items()}
                 content = safetensors.numpy.save(arrays | {"slots": part})
                 segment = Segment(table, len(part), hashlib.sha256(content).hexdigest())
-                write_durably(partial := self._folder / ".partial", content)
+                write_durably(partial := self.folder / ".partial", content)
                 partial.replace(self._path(segment))
                 self._enter(segment, owners, part)
         alive = np.sum([self._live_rows(table) for table in ring.tables], 0)
@@ -77,28 +79,33 @@ class ReplayFiles:
 
     def restore(self, ring: Ring, index: ReplayIndex) -> None:
         """Fill an empty ring on the host."""
+        misfit = OneiroError(
+            "the stored replay does not fit the run's settings", "undo any change to the run's config.yaml"
+        )
         for segment in index.segments:
             arrays = safetensors.numpy.load(self._path(segment).read_bytes())
             try:
                 for name, column in leaves_by_name({segment.table: ring.tables[segment.table]}).items():
                     column[arrays["slots"]] = arrays[name]
             except (KeyError, IndexError, ValueError):
-                raise OneiroError(
-                    "the stored replay does not fit the run's settings", "undo any change to the run's config.yaml"
-                ) from None
+                raise misfit from None
             self._enter(segment, self._owners_of(ring, segment.table), arrays["slots"])
+        filled = min(index.written, ring.depth) * ring.lanes
+        if any((self._owners_of(ring, table)[:filled] < 0).any() for table in ring.tables):
+            raise misfit
         ring.written, ring.served = np.int32(index.written), np.int32(index.served)
 
     def keep_only(self, indices: Iterable[ReplayIndex]) -> None:
         needed = {self._path(segment) for index in indices for segment in index.segments}
-        for path in set(self._folder.glob("*")) - needed:
-            path.unlink()
+        for path in set(self.folder.glob("*")) - needed:
+            if re.fullmatch(r"[0-9a-f]{64}\.safetensors|\.partial", path.name):
+                path.unlink()
 
     def _stragglers(self, table: str, changed: int) -> np.ndarray:
         """Return the live slots of the segments that must go for the table to stay in proportion."""
         live = self._live_rows(table)
         excess = (
-            changed + sum(self._segments[n].rows for n in np.flatnonzero(live)) - _MOST_STORED * (live.sum() + changed)
+            changed + sum(self._segments[n].rows for n in np.flatnonzero(live)) - MOST_STORED * (live.sum() + changed)
         )
 
         def emptiest(excess: int) -> Iterator[int]:
@@ -123,7 +130,7 @@ class ReplayFiles:
         return self._owners[table]
 
     def _path(self, segment: Segment) -> Path:
-        return self._folder / f"{segment.sha256}.safetensors"
+        return self.folder / f"{segment.sha256}.safetensors"
 
 
 def _fetch(column: Array, slots: np.ndarray) -> np.ndarray:
