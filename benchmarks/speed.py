@@ -6,42 +6,18 @@ machine's speed falls on all alike, and each figure is the median over rounds.
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple
+
+from processes import HERE, ONEIRO, Process, peer_python, run
 
 STEPS = 102_400
-HERE = Path(__file__).parent
-ONEIRO = str(Path(sys.executable).with_name("oneiro"))
 SB3, SBX = "stable_baselines3", "sbx"
 CASES = [("CartPole-v1", "small"), ("LunarLander-v3", "small"), ("LunarLander-v3", "wide")]
 COMPILED = "compiled:CartPole-v1"
-
-
-class Process(NamedTuple):
-    seconds: float
-    megabytes: float
-    output: bytes
-
-
-def run(*command: str, cache: str | None = None) -> Process:
-    environment = os.environ | ({"XDG_CACHE_HOME": cache} if cache else {})
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=output, stderr=log, cwd=scratch, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0), log.seek(0)
-        if process.returncode:
-            sys.exit(f"{' '.join(command)} failed:\n{log.read().decode()}")
-        return Process(seconds, usage.ru_maxrss * 1024 / 1e6, output.read())
 
 
 def ppo(python: str, library: str, env: str, sizes: str, steps: int = STEPS) -> tuple[float, Process]:
@@ -99,10 +75,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
 
-    python = str(arguments.peers.absolute() / "bin" / "python")
-    if not arguments.peers.exists():
-        subprocess.run([sys.executable, "-m", "venv", arguments.peers], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", "-r", HERE / "peers.txt"], check=True)
+    python = peer_python(arguments.peers, "peers.txt")
     rounds = defaultdict(list)
     for _ in range(arguments.rounds):
         figures = measure_round(python)

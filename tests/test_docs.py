@@ -13,6 +13,7 @@ from oneiro.core.registry import ALGORITHMS
 from oneiro.runs.goal import load_goal
 from oneiro.runs.recipe import resolve
 from oneiro.runs.sheets import load_sheet
+from tests.algorithms.quick import QUICK
 
 ROOT = Path(__file__).parents[1]
 
@@ -46,7 +47,9 @@ def test_the_settings_page_is_current():
 @pytest.mark.parametrize("name", ALGORITHMS.names())
 def test_every_metric_is_defined(name):
     trainer = {"precision": "float16", "eval_every": 1000}
-    run = oneiro.train(name, env="compiled:Bandit-v0", steps=1000, trainer=trainer, quiet=True)
+    run = oneiro.train(
+        name, env="compiled:Bandit-v0", steps=1000, algo=QUICK.get(name, {}), trainer=trainer, quiet=True
+    )
     first_cells = "".join(re.findall(r"^\| (.*?) \|", read("docs/runs.md"), re.MULTILINE))
     assert {key for row in run.metrics() for key in row} <= set(re.findall(r"`(.*?)`", first_cells))
 

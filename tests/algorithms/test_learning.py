@@ -8,16 +8,22 @@ from gymnasium import spaces
 
 import oneiro
 from oneiro.core.registry import ALGORITHMS
+from oneiro.numerics.trees import name_leaves
 from oneiro.runs.run import files_of
+from tests.algorithms.quick import QUICK
 
 
 def train(name, env, steps, out=None, algo=None, **trainer):
     trainer = {"eval_every": None} | trainer
-    return oneiro.train(name, env=env, steps=steps, out=out, algo=algo or {}, trainer=trainer, quiet=True)
+    return oneiro.train(
+        name, env=env, steps=steps, out=out, algo=QUICK.get(name, {}) | (algo or {}), trainer=trainer, quiet=True
+    )
 
 
 def weights(run):
-    return {name: x for name, x in files_of(run).checkpoint("latest").stores["state"].items() if "networks" in name}
+    files = files_of(run)
+    policy = name_leaves(files.policy(files.checkpoint("latest"), greedy=True))
+    return {name: x for name, x in policy.items() if "moments" not in name}
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])

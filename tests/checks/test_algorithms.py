@@ -4,9 +4,10 @@ import pytest
 
 import oneiro
 from oneiro.algorithms.ppo import PPO
-from oneiro.checks import ALGORITHM_CHECKS
+from oneiro.checks import ALGORITHM_CHECKS, WORLD_MODEL_CHECKS
 from oneiro.checks.algorithms import value_continues_through_a_time_limit
 from oneiro.core.registry import ALGORITHMS
+from tests.algorithms.quick import QUICK
 
 BUILT_IN = ALGORITHMS.names()  # Read while collecting, before any test registers its own.
 
@@ -14,7 +15,13 @@ BUILT_IN = ALGORITHMS.names()  # Read while collecting, before any test register
 @pytest.mark.parametrize("check", ALGORITHM_CHECKS)
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_algorithm(name, check, tmp_path):
-    check(name, tmp_path / "run")
+    check(name, tmp_path / "run", **QUICK.get(name, {}))
+
+
+@pytest.mark.parametrize("check", WORLD_MODEL_CHECKS)
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if hasattr(ALGORITHMS[name], "world_model")])
+def test_every_world_model(name, check, tmp_path):
+    check(name, tmp_path / "run", **QUICK.get(name, {}))
 
 
 def test_the_checks_catch_an_algorithm_that_takes_a_time_limit_for_death(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from oneiro.cli.app import execute
+from tests.models.toys import know  # noqa: F401
 from tests.runs.fixtures import original, run, toy_algorithm  # noqa: F401
 
 

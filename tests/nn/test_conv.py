@@ -1,4 +1,5 @@
-import equinox as eqx
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -63,6 +64,6 @@ def test_the_folded_layers_equal_their_plain_forms(method, plain, size, lowering
 
 def test_chunks_change_neither_outputs_nor_gradients():
     def chunked(layer, images):
-        return in_chunks(eqx.Partial(on_images(Conv.then_pool), layer), images, pixels=conv._PIXELS_IN_CACHE // 4)
+        return in_chunks(partial(on_images(Conv.then_pool), layer), images, pixels=conv._PIXELS_IN_CACHE // 4)
 
     assert_same_both_ways(chunked, pooled, (6, 4, 4), 5, padded=True)

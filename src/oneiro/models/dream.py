@@ -5,13 +5,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import PyTree, WorldModel
 from oneiro.core.step import Array
 from oneiro.data.starts import Starts
 from oneiro.envs.codec import Codec
 from oneiro.envs.mirror import Mirror
-from oneiro.models.rollouts import decoded, encode
+from oneiro.models.rollouts import decoded, encode, require_decoder
 from oneiro.numerics.noise import draw
 
 
@@ -19,10 +18,7 @@ class Dream:
     """An episode begins from a real start, and ends where the model finds an end more likely than not."""
 
     def __init__(self, model: WorldModel, codec: Codec, starts: Starts) -> None:
-        if not hasattr(model, "decode"):
-            raise OneiroError(
-                "this world model has no decoder, so it has no observations to stand in for an environment"
-            )
+        require_decoder(model)
         self._model, self._starts, self._mirror = model, starts.rows, Mirror(codec, model.spec.obs)
         self._actions = codec.actions
         self.observation_space, self.action_space = self._mirror.observations.space, codec.actions.space

@@ -1,6 +1,6 @@
 """A trained world model that takes and gives values in the environment's own spaces."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +51,7 @@ class Model:
 
     def encode(self, observations: Sequence[Any], actions: Sequence[Any] = ()) -> Any:
         """Return the state after a history: observations from an episode's start on, and the actions between them."""
+        observations, actions = _listed(observations, "observations"), _listed(actions, "actions")
         if len(observations) != len(actions) + 1:
             raise OneiroError(
                 f"a history cannot have {len(observations)} observations and {len(actions)} actions",
@@ -61,7 +62,9 @@ class Model:
         # Row by row, so that no length of history needs a compilation of its own.
         for obs, action in zip(observations, taken, strict=True):
             first = np.array([stacked is None])
-            stacked = self._codec.stack(stacked, checked_observation(self._codec, obs, "give a list of them"), first)
+            stacked = self._codec.stack(
+                stacked, checked_observation(self._codec, obs, "a history is a list of them"), first
+            )
             row = Step(stacked, action, np.zeros(1, np.float32), first, no, no, {})
             state = self._observe(state, jax.tree.map(lambda x: x[None], row))
         return state
@@ -74,7 +77,7 @@ class Model:
     def rollout(self, state: Any, actions: Sequence[Any]) -> Rollout:
         """Imagine taking these actions one after another. It does not stop at a predicted end."""
         state, observations, rewards, ends = self._checked(state), [], [], []
-        for action in actions:
+        for action in _listed(actions, "actions"):
             taken = jax.tree.map(lambda x: x[None], self._action(action))
             state, (obs, reward, end) = rollouts.rollout(self._model, state, taken, self._key())
             observations += [self._observation({key: x[0] for key, x in obs.items()})] if obs else []
@@ -84,9 +87,8 @@ class Model:
 
     def decode(self, state: Any) -> Any:
         """Return the observation that the model expects in a state."""
-        if not (obs := _decode(self._model, self._checked(state))):
-            raise OneiroError("this world model has no decoder, so it predicts no observations")
-        return self._observation(obs)
+        rollouts.require_decoder(self._model)
+        return self._observation(_decode(self._model, self._checked(state)))
 
     def _observe(self, state: PyTree, rows: Step) -> PyTree:
         return rollouts.encode(self._model, state, rows, self._key())
@@ -105,3 +107,9 @@ class Model:
 
     def _key(self) -> Array:
         return self._random.integers(2**32, size=2, dtype=np.uint32)
+
+
+def _listed(values: Any, name: str) -> list[Any]:
+    if isinstance(values, Mapping) or not np.iterable(values):
+        raise OneiroError(f"the {name} cannot be one {type(values).__name__}", f"give a list of {name}")
+    return list(values)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 from jax import lax
 
+from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import PyTree, WorldModel
 from oneiro.core.step import Action, Array, Step
 from oneiro.numerics.noise import draw
@@ -17,6 +18,11 @@ class Prediction(NamedTuple):
     """Empty if the model has no decoder."""
     reward: Array
     end: Array
+
+
+def require_decoder(model: WorldModel) -> None:
+    if not hasattr(model, "decode"):
+        raise OneiroError("this world model has no decoder, so it predicts no observations", "use one that has")
 
 
 def decoded(model: Any, state: PyTree) -> dict[str, Array]:

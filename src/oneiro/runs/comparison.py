@@ -9,7 +9,7 @@ import numpy as np
 from oneiro.core.interfaces import Policy, Source, WorldModel
 from oneiro.core.spec import Field
 from oneiro.core.step import Step
-from oneiro.models.rollouts import decoded, encode, rollout
+from oneiro.models.rollouts import decoded, encode, require_decoder, rollout
 from oneiro.numerics.trees import swap_axes
 from oneiro.runs.checkpoints import Checkpoint
 from oneiro.runs.evidence import open_goal_env
@@ -39,6 +39,7 @@ def compare(
 ) -> list[Comparison]:
     """Let the run's agent play, and let the model dream on from each episode's first rows."""
     model, _ = files.world_model(checkpoint)
+    require_decoder(model)
     goal, spec = replace(files.recipe.protocol, episodes=episodes), files.codec.spec
     policy = files.policy(checkpoint, greedy=goal.actions == "greedy")
     fields = tuple(field for field in files.codec.frame_fields if field.key in {f.key for f in model.spec.obs})

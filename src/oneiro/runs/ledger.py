@@ -56,10 +56,11 @@ class Ledger:
     evaluations_since_gain: int = 0
     goal_met: bool = False
 
-    @property
-    def progress(self) -> float:
-        """How much of the horizon has passed. It goes above 1 in an extended run."""
-        return self.steps / self.horizon_steps if self.horizon_steps else self.seconds / (self.horizon_seconds or 1)
+    def progress_after(self, spent: int) -> float:
+        """How much has passed of the horizon that `spent` steps leave. It goes above 1 in an extended run."""
+        if self.horizon_steps:
+            return (self.steps - spent) / max(1, self.horizon_steps - spent)
+        return self.seconds / (self.horizon_seconds or 1)
 
     def due(self, every: int | None, since: int) -> bool:
         """Whether a multiple of `every` has been reached since step `since`."""

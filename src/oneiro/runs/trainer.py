@@ -118,13 +118,13 @@ class Trainer:
 
     def _current_stage(self) -> tuple[Stage, float]:
         """Return the stage and its own progress. Past the horizon, the last stage goes on."""
-        steps, stages = self.ledger.steps, list(self._stages)
-        while length := stages[0].steps:
-            if steps < length:
-                return stages[0], steps / length
-            steps -= length
+        spent, stages = 0, list(self._stages)
+        while len(stages) > 1 and (length := stages[0].steps):
+            if self.ledger.steps < spent + length:
+                return stages[0], (self.ledger.steps - spent) / length
+            spent += length
             del stages[0]
-        position = self.ledger.progress * sum(stage.share for stage in stages)
+        position = self.ledger.progress_after(spent) * sum(stage.share for stage in stages)
         for stage in stages[:-1]:
             if position < stage.share:
                 return stage, position / stage.share

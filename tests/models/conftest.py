@@ -1,0 +1,1 @@
+from tests.models.toys import know  # noqa: F401

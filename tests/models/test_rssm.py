@@ -1,0 +1,41 @@
+import jax
+import numpy as np
+import pytest
+
+from oneiro.algorithms.dreamer_v3 import DreamerV3
+from oneiro.checks import check_world_model
+from oneiro.core.errors import OneiroError
+from oneiro.core.interfaces import Setup
+from oneiro.core.spec import Field, Spec
+
+SPEC = Spec(
+    (
+        Field("camera/left", "image", (20, 12, 3)),
+        Field("camera/right", "image", (8, 18, 1)),
+        Field("joints", "continuous", (2, 3)),
+        Field("tools", "discrete", (2,), (2, 5)),
+    ),
+    (Field("grip", "discrete", (), (3,)), Field("move", "continuous", (2,))),
+)
+
+
+def model_shapes(precision="float32", **settings):
+    algorithm = DreamerV3(units=8, recurrent_units=16, variables=4, depth=2, **settings)
+    return jax.eval_shape(lambda: algorithm.init(Setup(SPEC, 1, precision), jax.random.key(0)).model)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_model_of_unequal_images_and_mixed_vectors_conforms(precision):
+    random = np.random.default_rng(0)
+    check_world_model(jax.tree.map(lambda x: random.normal(0, 0.3, x.shape).astype(x.dtype), model_shapes(precision)))
+
+
+def test_inputs_are_chosen_by_key():
+    assert [field.key for field in model_shapes(inputs=("camera/*", "tools")).spec.obs] == [
+        "camera/left",
+        "camera/right",
+        "tools",
+    ]
+    assert len(model_shapes(inputs=("joints",)).encoders) == 1
+    with pytest.raises(OneiroError, match=r"algo\.inputs names joint, which is not observed\ndid you mean joints"):
+        model_shapes(inputs=("joint",))
