@@ -67,7 +67,7 @@ def main() -> None:
         print(f"| {kind} | {' | '.join([times[0], in_u, *times[1:], against])} |")
 
     print("\n| Command | Seconds to the first logged update, warm cache |\n| --- | --- |")
-    for recipe in (["swingup"], ["catch-dreamer"], ["dreamer-v3-dmc"]):
+    for recipe in (["swingup"], ["catch-dreamer"], ["dreamer-v3", "env=dmc:walker-walk", "algo.preset=1m"]):
         seconds = [seconds_to_first_update(*recipe) for _ in range(1 + arguments.rounds)][1:]
         print(f"| `oneiro train {' '.join(recipe)}` | {statistics.median(seconds):.1f} |", flush=True)
 

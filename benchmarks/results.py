@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from oneiro.runs.goal import load_goal
-from oneiro.runs.sheets import shipped
+from oneiro.runs.recipe import resolve
+from oneiro.runs.sheets import load_sheet, shipped
 
 SEEDS = {"cartpole": 5}
 DEFAULT_SEEDS = 3
@@ -26,7 +27,8 @@ def train(recipe: str, seed: int, out: Path) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipes", nargs="*", default=list(shipped("recipe")))
+    judged = [name for name in shipped("recipe") if resolve(load_sheet("recipe", name)).protocol.conditions]
+    parser.add_argument("recipes", nargs="*", default=judged, help="by default, all that have a goal to meet")
     parser.add_argument("--out", type=Path, help="keep the runs in this folder")
     arguments = parser.parse_args()
 

@@ -32,7 +32,11 @@ _REPLAYED_ROWS_PER_ADVANCE = 4096
 def _published(units: int) -> dict[str, Any]:
     sizes = {"units": units, "recurrent_units": 8 * units, "classes": units // 16, "depth": units // 16}
     batch = {"batch_size": 16, "sequence_length": 64, "imagined_rows": None, "train_ratio": 32, "capacity": 5_000_000}
-    return sizes | batch | {"lanes": 16, "learning_rate": 4e-5, "warmup_updates": 1000}
+    return (
+        sizes
+        | batch
+        | {"lanes": 16, "conv_stages": 4, "entropy_weight": 3e-4, "learning_rate": 4e-5, "warmup_updates": 1000}
+    )
 
 
 _UNITS = {"1m": 64, "12m": 256, "25m": 384, "50m": 512, "100m": 768, "200m": 1024, "400m": 1536, "paper": 1024}
@@ -93,7 +97,9 @@ class DreamerV3:
     classes: Annotated[int, Field(gt=1), NOT_BOOLEAN] = 4
     """Classes of each of those variables."""
     depth: Annotated[int, Field(gt=0, multiple_of=2), NOT_BOOLEAN] = 4
-    """The convolutions have 2, 3, 4 and 4 times as many channels."""
+    """The convolutions have 2, 3 and then 4 times as many channels, and the last always 4 times."""
+    conv_stages: Annotated[int, Field(gt=0, le=6), NOT_BOOLEAN] | None = None
+    """How often the convolutions halve an image; by default until it is 8 pixels a side, and at least twice."""
     batch_size: Count = 16
     """Windows of the replay in each update."""
     sequence_length: Annotated[int, Field(gt=1), NOT_BOOLEAN] = 16
@@ -108,7 +114,7 @@ class DreamerV3:
     """Rows that the replay holds, over all lanes."""
     trace_decay: Fraction = 0.95
     """The λ of the returns."""
-    entropy_weight: Scheduled = 3e-4
+    entropy_weight: Scheduled = 3e-3
     """The weight of the policy's entropy, a bonus that keeps it exploring."""
     free_nats: NonNegative = 1.0
     """The divergence between posterior and prior that costs nothing."""
@@ -123,7 +129,9 @@ class DreamerV3:
 
     def init(self, setup: Setup, key: Array) -> Dreamer:
         key, model_key, actor_key, critic_key = jax.random.split(key, 4)
-        sizes = Sizes(self.units, self.recurrent_units, self.variables, self.classes, self.depth, _BINS)
+        sizes = Sizes(
+            self.units, self.recurrent_units, self.variables, self.classes, self.depth, self.conv_stages, _BINS
+        )
         spec = setup.spec.select(self.inputs, "algo.inputs")
         model = RSSM(spec, sizes, discount=self.discount, precision=setup.precision, key=model_key)
         actor = LatentActor(spec.action, sizes.features, self.units, key=actor_key)

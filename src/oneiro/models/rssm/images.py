@@ -16,25 +16,21 @@ from oneiro.nn.conv import Conv, Planes, in_chunks, swap_layout
 from oneiro.nn.dense import Linear, fan_in_normal
 from oneiro.nn.normed import Layer, norm_silu
 
-_MULTIPLES = (2, 3, 4, 4)
-"""Each stage's channels, in units of the depth. Every stage halves the picture's sides."""
-_SHRINK = 2 ** len(_MULTIPLES)
-
 
 class ImageEncoder(eqx.Module):
     convolutions: tuple[Conv, ...]
     scales: tuple[Array, ...]
     fields: tuple[Field, ...] = eqx.field(static=True)
 
-    def __init__(self, fields: tuple[Field, ...], depth: int, *, key: Array) -> None:
-        channels = _channels(fields, depth)
+    def __init__(self, fields: tuple[Field, ...], depth: int, stages: int, *, key: Array) -> None:
+        channels = _channels(fields, depth, stages)
         self.convolutions = _convolutions(channels, key)
         self.scales = tuple(jnp.ones(count) for count in channels[1:])
         self.fields = fields
 
     @property
     def width(self) -> int:
-        return math.prod(_grid(self.fields)) * self.scales[-1].size
+        return math.prod(_grid(self.fields, len(self.scales))) * self.scales[-1].size
 
     def __call__(self, obs: dict[str, Array], precision: str) -> Float[Array, "batch width"]:
         def encode(images: list[Array]) -> Array:
@@ -44,7 +40,7 @@ class ImageEncoder(eqx.Module):
                 x = _norm_silu(convolution.then_pool(x), scale)
             return swap_layout(x).reshape(x.shape[3], -1)
 
-        canvas = _canvas(self.fields)
+        canvas = _canvas(self.fields, len(self.scales))
         return in_chunks(encode, [obs[field.key] for field in self.fields], math.prod(canvas))
 
 
@@ -57,11 +53,19 @@ class ImageDecoder(eqx.Module):
     fields: tuple[Field, ...] = eqx.field(static=True)
 
     def __init__(
-        self, fields: tuple[Field, ...], recurrent: int, stochastic: int, units: int, depth: int, *, key: Array
+        self,
+        fields: tuple[Field, ...],
+        recurrent: int,
+        stochastic: int,
+        units: int,
+        depth: int,
+        stages: int,
+        *,
+        key: Array,
     ) -> None:
         keys = iter(jax.random.split(key, 4))
-        channels = _channels(fields, depth)[::-1]
-        seed_size = math.prod(_grid(fields)) * channels[0]
+        channels = _channels(fields, depth, stages)[::-1]
+        seed_size = math.prod(_grid(fields, stages)) * channels[0]
         self.from_recurrent = BlockLinear(BLOCKS, recurrent // BLOCKS, seed_size // BLOCKS, key=next(keys))
         self.read_stochastic = Layer(stochastic, 2 * units, key=next(keys))
         self.from_stochastic = Linear(2 * units, seed_size, gain=1, initialiser=fan_in_normal, key=next(keys))
@@ -75,7 +79,7 @@ class ImageDecoder(eqx.Module):
                 key: swap_layout(jnp.rint(255 * image).astype(jnp.uint8)) for key, image in self._grow(seed).items()
             }
 
-        return in_chunks(decode, self._seed(state, precision), math.prod(_canvas(self.fields)))
+        return in_chunks(decode, self._seed(state, precision), math.prod(_canvas(self.fields, len(self.scales))))
 
     def losses(self, state: Latent, obs: dict[str, Array], precision: str) -> dict[str, Float[Array, " batch"]]:
         def squared_error(batch: tuple[Array, dict[str, Array]]) -> Array:
@@ -83,12 +87,12 @@ class ImageDecoder(eqx.Module):
             return jnp.stack([error.sum((0, 1, 2)) for error in errors]).sum(0)
 
         batch = (self._seed(state, precision), {field.key: obs[field.key] for field in self.fields})
-        return {"image": in_chunks(squared_error, batch, math.prod(_canvas(self.fields)))}
+        return {"image": in_chunks(squared_error, batch, math.prod(_canvas(self.fields, len(self.scales))))}
 
     def _seed(self, state: Latent, precision: str) -> Float[Array, "batch height width channels"]:
         """Return the smallest feature map. Each block of the recurrent state gives some channels at every place."""
         recurrent, stochastic = (x.astype(precision) for x in state)
-        shape = (len(recurrent), *_grid(self.fields), -1)
+        shape = (len(recurrent), *_grid(self.fields, len(self.scales)), -1)
         blocks = self.from_recurrent(to_blocks(recurrent, BLOCKS)).reshape(BLOCKS, *shape)
         return jnp.moveaxis(blocks, 0, 3).reshape(shape) + self.from_stochastic(
             self.read_stochastic(stochastic)
@@ -103,12 +107,19 @@ class ImageDecoder(eqx.Module):
         return {f.key: part[:, : f.shape[0], : f.shape[1]] for f, part in zip(self.fields, parts, strict=True)}
 
 
+def default_stages(fields: tuple[Field, ...]) -> int:
+    """Stop at a grid of 8 × 8. On a coarser one, a few channels settle on one object and stay blind to the next."""
+    return max(2, math.ceil(math.log2(max(max(field.shape[:2]) for field in fields) / 8)))
+
+
 def _norm_silu(x: Planes, scale: Array) -> Planes:
     return norm_silu(x, scale[:, None, None, None], axes=(0,))
 
 
-def _channels(fields: tuple[Field, ...], depth: int) -> list[int]:
-    return [sum(field.shape[2] for field in fields), *(multiple * depth for multiple in _MULTIPLES)]
+def _channels(fields: tuple[Field, ...], depth: int, stages: int) -> list[int]:
+    """Return the images' channels, then each stage's. A stage halves the picture's sides."""
+    multiples = [*(min(2 + stage, 4) for stage in range(stages - 1)), 4]
+    return [sum(field.shape[2] for field in fields), *(multiple * depth for multiple in multiples)]
 
 
 def _convolutions(channels: list[int], key: Array) -> tuple[Conv, ...]:
@@ -118,12 +129,12 @@ def _convolutions(channels: list[int], key: Array) -> tuple[Conv, ...]:
     )
 
 
-def _grid(fields: tuple[Field, ...]) -> list[int]:
-    return [-(-max(field.shape[axis] for field in fields) // _SHRINK) for axis in (0, 1)]
+def _grid(fields: tuple[Field, ...], stages: int) -> list[int]:
+    return [-(-max(field.shape[axis] for field in fields) // 2**stages) for axis in (0, 1)]
 
 
-def _canvas(fields: tuple[Field, ...]) -> list[int]:
-    return [_SHRINK * side for side in _grid(fields)]
+def _canvas(fields: tuple[Field, ...], stages: int) -> list[int]:
+    return [2**stages * side for side in _grid(fields, stages)]
 
 
 def _on_canvas(image: Array, canvas: list[int]) -> Array:

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from oneiro.core.spec import ModelSpec, Spec
 from oneiro.core.step import Action, Step
 from oneiro.models.rssm.dynamics import Dynamics, Latent
-from oneiro.models.rssm.images import ImageDecoder, ImageEncoder
+from oneiro.models.rssm.images import ImageDecoder, ImageEncoder, default_stages
 from oneiro.models.rssm.vectors import VectorDecoder, VectorEncoder, as_vector
 from oneiro.nn.normed import Head
 from oneiro.numerics.latents import OneHot
@@ -26,6 +26,7 @@ class Sizes(NamedTuple):
     variables: int
     classes: int
     depth: int
+    stages: int | None
     bins: int
 
     @property
@@ -45,14 +46,17 @@ class RSSM(eqx.Module):
 
     def __init__(self, spec: Spec, sizes: Sizes, *, discount: float, precision: str, key: Array) -> None:
         keys = iter(jax.random.split(key, 7))
-        units, recurrent, variables, classes, depth, bins = sizes
+        units, recurrent, variables, classes, depth, stages, bins = sizes
         self.encoders, self.decoders = (), ()
         if vectors := tuple(field for field in spec.obs if field.kind != "image"):
             self.encoders += (VectorEncoder(vectors, units, key=next(keys)),)
             self.decoders += (VectorDecoder(vectors, sizes.features, units, key=next(keys)),)
         if images := tuple(field for field in spec.obs if field.kind == "image"):
-            self.encoders += (ImageEncoder(images, depth, key=next(keys)),)
-            self.decoders += (ImageDecoder(images, recurrent, variables * classes, units, depth, key=next(keys)),)
+            stages = stages or default_stages(images)
+            self.encoders += (ImageEncoder(images, depth, stages, key=next(keys)),)
+            self.decoders += (
+                ImageDecoder(images, recurrent, variables * classes, units, depth, stages, key=next(keys)),
+            )
         self.dynamics = Dynamics(
             actions=sum(field.width for field in spec.action),
             embedding=sum(encoder.width for encoder in self.encoders),
