@@ -1,7 +1,6 @@
 """Add an algorithm: REINFORCE. Budgets, logging, evidence and exact resume come from the trainer."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -42,10 +41,9 @@ class Reinforce:
 
     def advance(self, state: State, source: Source) -> tuple[State, Metrics]:
         _, rows = source.collect(state[0], None, self.rollout_length)
-        return self.update(state, rows, source.setup)
+        return source.call(self.update, state, rows)
 
-    @partial(jax.jit, static_argnames=("self", "setup"))
-    def update(self, state: State, rows: Step, setup: Setup) -> tuple[State, Metrics]:
+    def update(self, state: State, rows: Step, setup: Setup, progress: jax.Array) -> tuple[State, Metrics]:
         model, moments = state
         no_value = jnp.zeros_like(rows.reward)
         returns = lambda_returns(rows.reward, no_value, rows.last, rows.terminal, discount=self.discount, trace_decay=1)

@@ -194,17 +194,13 @@ class DreamerV3:
             loss, state.actor, state.actor_optimiser, imagined, actor_rate
         )
         slow_critic = optax.incremental_update(critic, state.slow_critic, self.slow_critic_rate)
-        metrics = (
-            of_actor
-            | metrics
-            | {
-                "loss/total": metrics["loss/total"] + of_actor["loss/total"],
-                "grad_norm": jnp.hypot(metrics["grad_norm"], of_actor["grad_norm"]),
-                "imagined/return": imagined.returns.mean(),
-                "imagined/return_scale": return_range.scale,
-                "learning_rate": rate,
-            }
-        )
+        metrics |= {name: of_actor[name] for name in ("loss/policy", "entropy")} | {
+            "loss/total": metrics["loss/total"] + of_actor["loss/total"],
+            "grad_norm": jnp.hypot(metrics["grad_norm"], of_actor["grad_norm"]),
+            "imagined/return": imagined.returns.mean(),
+            "imagined/return_scale": return_range.scale,
+            "learning_rate": rate,
+        }
         optimisers = (model_optimiser, actor_optimiser)
         state = Dreamer(
             model, actor, critic, slow_critic, return_range, *optimisers, state.updates + 1, state.carry, key
@@ -236,9 +232,8 @@ class DreamerV3:
         target = lambda_returns(
             rows.reward, bootstrap, rows.last, rows.terminal, discount=self.discount, trace_decay=self.trace_decay
         )
-        terms["replay_value"] = ~rows.last[:-1] * critic_loss(
-            critic, state.slow_critic, model.features(starts)[:-1], target
-        )
+        replayed = critic_loss(critic, state.slow_critic, model.features(starts)[:-1], target)
+        terms["replay_value"] = ~rows.last[:-1] * replayed
 
         weights = {
             "dynamics": self.dynamics_weight,
@@ -250,16 +245,15 @@ class DreamerV3:
         return total, metrics | {"rows": (swap_axes(latents), merge_axes(imagined))}
 
     def activation_bytes(self, setup: Setup) -> int:
-        """Return a rough size, whose factors are fitted to what XLA reports."""
+        """Return a rough count of what the gradient of an update keeps."""
         features = self.recurrent_units + self.variables * self.classes
         pixels = max((math.prod(field.shape[:2]) for field in setup.spec.obs if field.kind == "image"), default=0)
-        # A CPU takes images a few at a time.
-        replayed = 30 * self.recurrent_units + pixels * (self.depth * 20 if jax.default_backend() != "cpu" else 1)
+        # A CPU takes images a few at a time, and keeps less of each.
+        replayed = 30 * self.recurrent_units + pixels * self.depth * (4 if jax.default_backend() == "cpu" else 20)
         imagined = self.horizon * (2 * features + 16 * self.units + 4 * _BINS)
         numbers = self.batch_size * (self.sequence_length * replayed + self._starts * imagined)
-        return (
-            numbers * jnp.dtype(setup.precision).itemsize // (setup.accumulate * (setup.mesh.size if setup.mesh else 1))
-        )
+        pieces = setup.accumulate * (setup.mesh.size if setup.mesh else 1)
+        return numbers * jnp.dtype(setup.precision).itemsize // pieces
 
     @property
     def _starts(self) -> int:

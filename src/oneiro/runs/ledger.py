@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from oneiro.envs.collection import Tally
+from oneiro.envs.sources import Tally
 
 
 @dataclass

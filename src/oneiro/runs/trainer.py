@@ -14,8 +14,9 @@ from oneiro.core.errors import Interrupted, TrainingError
 from oneiro.core.interfaces import PyTree, Stage
 from oneiro.data.starts import starts_of
 from oneiro.envs import seeds
-from oneiro.envs.collection import Collector, Tally
+from oneiro.envs.collection import Collector
 from oneiro.envs.faults import DIVERGED_FIX
+from oneiro.envs.sources import Tally
 from oneiro.numerics.trees import name_leaves
 from oneiro.runs.checkpoints import Checkpoints
 from oneiro.runs.evaluation import Report, play, warn_of_cuts
