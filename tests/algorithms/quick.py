@@ -5,7 +5,6 @@ QUICK = {
         "lanes": 16,
         "units": 32,
         "recurrent_units": 32,
-        "variables": 8,
         "batch_size": 8,
         "sequence_length": 8,
         "horizon": 5,

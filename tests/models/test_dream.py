@@ -1,12 +1,19 @@
 """`dream:RUN`."""
 
+import shutil
+from pathlib import Path
+
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env as gymnasium_check
 
 import oneiro
 from oneiro.checks import check_env
+from oneiro.envs.codec import Codec
 from oneiro.envs.make import reference_of
+from oneiro.envs.mirror import Mirror
 from oneiro.envs.settings import EnvSettings
 from tests.models.toys import LIMIT, TRACK, Track
 
@@ -75,3 +82,42 @@ def test_what_cannot_be_dreamt_is_named(know):
     ):
         with pytest.raises(oneiro.OneiroError, match=message):
             oneiro.make_env(f"dream:{name}", **kwargs)
+
+
+def test_a_dream_of_a_callable_keeps_its_action_repeat_built_in(know):
+    run = know(env={"id": lambda: Track(), "action_repeat": 2})
+    assert set(oneiro.evaluate(run, env="dream:known").lengths) == {5}
+    student = know("student", env="dream:known")
+    assert set(oneiro.evaluate(student).lengths) == set(oneiro.evaluate(student, env=Track).lengths) == {5}
+
+
+def test_a_time_limit_given_for_a_dream_counts_its_own_steps(know):
+    know(env={"id": TRACK, "action_repeat": 2})
+    task = {"id": "dream:known", "time_limit": 4}
+    student = know("student", env=task, goal={"env": task, "episodes": 3})
+    assert {episode["length"] for episode in student.evidence["episodes"]} == {4}
+
+
+def test_an_agent_from_a_dream_is_judged_in_reality_when_the_dream_has_gone(know):
+    model, student = know(), know("student", env="dream:known")
+    shutil.rmtree(model.path)
+    assert oneiro.evaluate("student").mean_return == student.mean_return
+
+
+def test_a_dream_imports_no_code_from_its_run(know):
+    config = know().path / "config.yaml"
+    config.write_text(config.read_text().replace(TRACK, "known.planted:Track"))
+    Path("known/planted.py").write_text("open('ran', 'w')")
+    with pytest.raises(oneiro.OneiroError, match="never imported"):
+        know("student", env="dream:known")
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("xp", [np, jnp])
+def test_predictions_stay_inside_open_integer_and_float64_boxes(xp):
+    space = spaces.Dict(count=spaces.Box(0, np.inf, (2,), np.int64), angle=spaces.Box(-np.pi, np.pi, (2,), np.float64))
+    codec = Codec(space, spaces.Discrete(2), EnvSettings())
+    mirror, predicted = Mirror(codec, codec.spec.obs), xp.array([7.2, -9], np.float32)
+    obs = mirror.observations.value(mirror.observation({"count": predicted, "angle": predicted}, xp))
+    assert obs in space
+    assert obs["count"].tolist() == [7, 0]

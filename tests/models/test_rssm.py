@@ -27,7 +27,8 @@ def model_shapes(precision="float32", **settings):
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_a_model_of_unequal_images_and_mixed_vectors_conforms(precision):
     random = np.random.default_rng(0)
-    check_world_model(jax.tree.map(lambda x: random.normal(0, 0.3, x.shape).astype(x.dtype), model_shapes(precision)))
+    shapes = model_shapes(precision, normalise_observations=False)
+    check_world_model(jax.tree.map(lambda x: random.normal(0, 0.3, x.shape).astype(x.dtype), shapes))
 
 
 def test_inputs_are_chosen_by_key():
@@ -39,3 +40,10 @@ def test_inputs_are_chosen_by_key():
     assert len(model_shapes(inputs=("joints",)).encoders) == 1
     with pytest.raises(OneiroError, match=r"algo\.inputs names joint, which is not observed\ndid you mean joints"):
         model_shapes(inputs=("joint",))
+
+
+def test_predictions_come_back_in_the_units_of_what_was_seen():
+    model = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), model_shapes(inputs=("joints",)))
+    seen = np.random.default_rng(0).normal(100, 3, (50, 2, 3))
+    decoded = model.having_seen({"joints": seen}).decode(model.initial(1))
+    np.testing.assert_allclose(decoded["joints"][0], seen.mean(0), rtol=1e-5)  # Zero weights predict the mean.

@@ -95,3 +95,10 @@ def test_an_error_points_to_the_extended_file_that_holds_it():
 def test_a_bad_override_is_not_blamed_on_the_file():
     with pytest.raises(OneiroError, match=r"^algo.lanes cannot be 0\n"):
         read("algo: {name: ppo, lanes: 2}", "algo.lanes=0")
+
+
+def test_naming_another_preset_replaces_the_sizes_and_keeps_the_other_settings():
+    stored = Sheet(resolve(load_sheet("recipe", "walker")).to_values())
+    algo = resolve(overlay(stored, {"algo.preset": "50m", "algo.classes": 7})).algo
+    assert (algo.units, algo.recurrent_units, algo.classes, algo.discount) == (512, 4096, 7, 0.99)
+    assert resolve(overlay(load_sheet("recipe", "dreamer-v3-dmc"), {"algo.preset": "12m"})).algo.train_ratio == 1024

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from oneiro.agents.imagination import LatentActor, LatentCritic, LatentPolicy, actor_loss, critic_loss, imagine
 from oneiro.core.interfaces import Metrics, PyTree, ReplayPlan, Setup, Source, Stage
-from oneiro.core.settings import NOT_BOOLEAN, Count, Fraction, NonNegative, Positive, Whole
+from oneiro.core.settings import NOT_BOOLEAN, Count, Fraction, Names, NonNegative, Positive, Whole
 from oneiro.core.step import Step
 from oneiro.models.rssm.dynamics import BLOCKS, Latent
 from oneiro.models.rssm.model import RSSM, Sizes
@@ -35,7 +35,14 @@ def _published(units: int) -> dict[str, Any]:
     return (
         sizes
         | batch
-        | {"lanes": 16, "conv_stages": 4, "entropy_weight": 3e-4, "learning_rate": 4e-5, "warmup_updates": 1000}
+        | {
+            "lanes": 16,
+            "conv_stages": 4,
+            "normalise_observations": False,
+            "entropy_weight": 3e-4,
+            "learning_rate": 4e-5,
+            "warmup_updates": 1000,
+        }
     )
 
 
@@ -78,8 +85,10 @@ class DreamerV3:
     """Other defaults for the settings below: a size takes the published ones, and `paper` is 200m."""
     lanes: Count = 4
     """Environments stepped side by side. A vector environment brings its own number."""
-    inputs: tuple[str, ...] | None = None
+    inputs: Names | None = None
     """The keys of the observation that the model reads and predicts, with `*` for any text; by default all."""
+    normalise_observations: bool = True
+    """Standardise continuous observations by their running mean and variance, before symlog."""
     discount: Annotated[Fraction, Field(gt=0)] = 1 - 1 / 333
     """How much a reward one step later is worth."""
     learning_rate: Scheduled = 1e-3
@@ -133,7 +142,14 @@ class DreamerV3:
             self.units, self.recurrent_units, self.variables, self.classes, self.depth, self.conv_stages, _BINS
         )
         spec = setup.spec.select(self.inputs, "algo.inputs")
-        model = RSSM(spec, sizes, discount=self.discount, precision=setup.precision, key=model_key)
+        model = RSSM(
+            spec,
+            sizes,
+            discount=self.discount,
+            normalise=self.normalise_observations,
+            precision=setup.precision,
+            key=model_key,
+        )
         actor = LatentActor(spec.action, sizes.features, self.units, key=actor_key)
         critic = LatentCritic(sizes.features, self.units, _BINS, key=critic_key)
         begin, carry = Optimiser(setup, laprop()).init, model.initial(setup.lanes)
@@ -183,6 +199,7 @@ class DreamerV3:
         (model, critic), model_optimiser, metrics = optimiser.step(
             partial(self.model_loss, state), (state.model, state.critic), state.model_optimiser, batch, rate
         )
+        model = model.having_seen(merge_axes(rows.obs))
         latents, imagined = metrics.pop("rows")
         return_range = state.return_range.update(imagined.returns)
 

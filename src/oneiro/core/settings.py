@@ -28,6 +28,7 @@ Count = Annotated[int, Field(gt=0), NOT_BOOLEAN]
 Positive = Annotated[float, Field(gt=0), NOT_BOOLEAN]
 NonNegative = Annotated[float, Field(ge=0), NOT_BOOLEAN]
 Fraction = Annotated[float, Field(ge=0, le=1), NOT_BOOLEAN]
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 # What other libraries call our settings. Spelling alone would never suggest these.
 _OTHER_NAMES = {

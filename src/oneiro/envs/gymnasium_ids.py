@@ -17,6 +17,7 @@ from oneiro.core.errors import OneiroError, describe, nearest, suggest
 from oneiro.core.registry import SUITES
 from oneiro.envs.settings import EnvSettings
 
+_RUN_FILES = ("run.json", "config.yaml")
 _INSTALL = {
     "box2d": 'pip install ".[box2d]" in oneiro\'s folder, or pip install box2d pygame-ce',
     "pygame": 'pip install ".[render]" in oneiro\'s folder, or pip install pygame-ce',
@@ -89,7 +90,10 @@ def _import(module_name: str, name: str, run_folder: Path | None) -> ModuleType:
     """Import from the usual places or the working folder, but never from inside a run."""
 
     def outside_run(entry: str) -> bool:
-        return run_folder is None or not Path(entry).resolve().is_relative_to(run_folder.resolve())
+        # Any run counts, since a dream brings in the environment that another run names.
+        path = Path(entry).resolve()
+        runs = [folder for folder in (path, *path.parents) if all((folder / n).is_file() for n in _RUN_FILES)]
+        return not runs and (run_folder is None or not path.is_relative_to(run_folder.resolve()))
 
     if str(Path.cwd()) not in sys.path and outside_run("."):
         sys.path.append(str(Path.cwd()))
@@ -114,7 +118,8 @@ def _import(module_name: str, name: str, run_folder: Path | None) -> ModuleType:
             fix = suggest(
                 f"{module_name}:{name}",
                 [f"{suite}:{name}" for suite in SUITES.names() if nearest(module_name, [suite])],
-                f"install it, or work in the folder that holds it; the suites are {', '.join(SUITES.names())}",
+                f"a suite needs an adapter, and there are those for {', '.join(SUITES.names())}; "
+                "for a module, install it, or work in the folder that holds it",
             )
             raise OneiroError(f"{module_name} is neither a suite nor a module that can be found", fix) from None
         raise explain_failure(f"importing {module_name}", error) from error

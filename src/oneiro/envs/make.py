@@ -19,7 +19,7 @@ from oneiro.envs.backend import Backend
 from oneiro.envs.gymnasium_ids import explain_failure, gymnasium_factory
 from oneiro.envs.host import HostEnv
 from oneiro.envs.lanes import Lanes
-from oneiro.envs.settings import EnvSettings, Task
+from oneiro.envs.settings import EnvSettings
 from oneiro.envs.vector import VectorLanes
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def split_env(env: Any, known_id: str | None = None) -> tuple[str | None, Factor
 
 
 def reference_of(settings: EnvSettings) -> EnvSettings:
-    """Return the environment that evidence is gathered on: the original, for a twin or a dream."""
+    """Return the original of a twin or a dream, with the settings that make it look the same to an agent."""
     prefix, colon, name = (settings.id or "").partition(":")
     if not colon or prefix not in SUITES or not hasattr(suite := SUITES[prefix], "reference"):
         return settings
@@ -92,19 +92,20 @@ def reference_of(settings: EnvSettings) -> EnvSettings:
     return suite.reference(name, settings)
 
 
-def seen_as(settings: EnvSettings, task: Task) -> EnvSettings:
-    """Return the settings under which `task` looks to an agent as `settings` did.
+def moved_to(original: EnvSettings, env_id: str | None, kwargs: dict[str, Any]) -> EnvSettings:
+    """Return the settings under which another environment looks to an agent as `original` does.
 
-    A dream has the action repeat and the rendering of its own run built in, so they must not apply twice.
+    A dream has its own run's action repeat, rendering and image layout built in, so they must not apply twice.
     """
-    view, built_in = reference_of(settings), reference_of(EnvSettings(id=task.id, kwargs=task.kwargs))
+    built_in = reference_of(EnvSettings(id=env_id, kwargs=kwargs))
     return replace(
-        view,
-        id=task.id,
-        kwargs=task.kwargs,
-        time_limit=task.time_limit and max(1, task.time_limit // built_in.action_repeat),
-        action_repeat=max(1, view.action_repeat // built_in.action_repeat),
-        pixels=view.pixels and not built_in.pixels,
+        original,
+        id=env_id,
+        kwargs=kwargs,
+        time_limit=original.time_limit and -(-original.time_limit // built_in.action_repeat),
+        action_repeat=max(1, original.action_repeat // built_in.action_repeat),
+        pixels=original.pixels and not built_in.pixels,
+        images="channels_last" if built_in.images == "channels_first" else original.images,
     )
 
 

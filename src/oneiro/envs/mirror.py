@@ -37,8 +37,8 @@ class Mirror:
         def convert(space: Leaf, x: Array) -> Array:
             if not isinstance(space, spaces.Box):
                 return x + first_class(space)
-            whole = np.dtype(space.dtype).kind != "f" and x.dtype.kind == "f"
-            return xp.clip(xp.rint(x) if whole else x, space.low, space.high)
+            whole = np.dtype(space.dtype).kind != "f"
+            return xp.clip(xp.rint(x) if whole else x, *_bounds(space)) if x.dtype.kind == "f" else x
 
         frame = self._codec.spec.newest_frame(obs)
         return {key: convert(space, frame[key]) for key, space in self.observations.leaves.items()}
@@ -51,6 +51,16 @@ class Mirror:
             return ((x - centre) / np.where(reach > 0, reach, 1)).astype(np.float32)
 
         return {key: convert(space, xp.asarray(raw[key])) for key, space in self._codec.actions.leaves.items()}
+
+
+def _bounds(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    """Return the space's bounds in float32, rounded inwards."""
+    most = np.finfo(np.float32).max
+    low, high = (np.clip(bound.astype(np.float64), -most, most) for bound in (space.low, space.high))
+    bottom, top = low.astype(np.float32), high.astype(np.float32)
+    return np.where(bottom < low, np.nextafter(bottom, top), bottom), np.where(
+        top > high, np.nextafter(top, bottom), top
+    )
 
 
 def _as_space(nested: dict | tuple | Leaf) -> spaces.Space:

@@ -39,7 +39,7 @@ class Model:
         self._model, self._codec, self._starts = model, codec, starts.rows
         self._mirror = Mirror(codec, model.spec.obs)
         self._random = np.random.default_rng(checked_seed(seed))
-        self._state_structure: Any = jax.tree.structure(model.initial(1))
+        self._state_form = _form(model.initial(1))
         self.observation_space = self._mirror.observations.space
         """The space of predicted observations."""
         self.action_space = codec.actions.space
@@ -101,12 +101,16 @@ class Model:
         return self._mirror.observations.value({key: x[0] for key, x in flat.items()})
 
     def _checked(self, state: Any) -> PyTree:
-        if self._state_structure != jax.tree.structure(state):
+        if _form(state) != self._state_form:
             raise OneiroError("that is not a state of this world model", "get one from start, encode or step")
         return state
 
     def _key(self) -> Array:
         return self._random.integers(2**32, size=2, dtype=np.uint32)
+
+
+def _form(state: PyTree) -> Any:
+    return jax.tree.structure(state), [np.shape(x) for x in jax.tree.leaves(state)]
 
 
 def _listed(values: Any, name: str) -> list[Any]:

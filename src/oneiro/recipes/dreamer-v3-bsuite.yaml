@@ -1,5 +1,7 @@
 description: DreamerV3's published settings for BSuite. It needs a suite called bsuite.
-env: bsuite:catch/0
+env:
+  id: bsuite:catch/0
+  images: none
 steps: 90_000  # Each task has its own budget; this is catch's 10,000 episodes.
 goal:
   episodes: 100

@@ -7,6 +7,7 @@ steps: 36_000
 algo:
   name: dreamer-v3
   discount: 0.98
+  normalise_observations: false
   entropy_weight: 3e-4
   train_ratio: 64
   learning_rate: {start: 1.5e-3, end: 1e-4}

@@ -11,6 +11,7 @@ algo:
   recurrent_units: 256
   classes: 8
   discount: 0.99
+  normalise_observations: false
   entropy_weight: 3e-4
   train_ratio: 24
   learning_rate: {start: 1e-3, end: 2e-4}

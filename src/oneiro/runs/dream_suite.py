@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from oneiro.envs.make import reference_of
 from oneiro.envs.settings import EnvSettings
 from oneiro.models.dream import Dream
 from oneiro.runs.run import CheckpointChoice, RunFiles
@@ -22,12 +21,15 @@ class _DreamSuite:
         return Dream(model, files.codec, starts)
 
     def reference(self, name: str, settings: EnvSettings) -> EnvSettings:
-        """Return the environment that the model learned from, seen as the model saw it and then as `settings` say."""
+        """Return the environment that the model learned from, seen as the model saw it and then as `settings` say.
+
+        Where that has no id, or more observations than the model has, the dream's own id stands for it.
+        """
         files = RunFiles(name)
-        real = reference_of(files.recipe.env)
+        real = files.recipe.original_env
         model = files.model_of(state_shapes(files.recipe.algo, files.setup))
         if real.id is None or model.spec.obs != files.codec.spec.obs:
-            return settings
+            real = replace(real, id=settings.id, kwargs=settings.kwargs, time_limit=None)
         return replace(
             real,
             time_limit=settings.time_limit * real.action_repeat if settings.time_limit else real.time_limit,

@@ -14,8 +14,8 @@ from oneiro.core.errors import OneiroError, warn
 from oneiro.core.interfaces import Policy, Setup
 from oneiro.core.spec import Spec
 from oneiro.envs.collection import Collector
-from oneiro.envs.make import Factory, reference_of, seen_as, split_env
-from oneiro.envs.settings import EnvSettings, Task
+from oneiro.envs.make import Factory, moved_to, reference_of, split_env
+from oneiro.envs.settings import EnvSettings
 from oneiro.runs.checkpoints import Checkpoint
 from oneiro.runs.evaluation import Report, open_for_evaluation, play, warn_of_cuts
 from oneiro.runs.folder import shown
@@ -86,17 +86,18 @@ def open_goal_env(
         kwargs = next((own.kwargs for own in (task, recipe.env) if own.id in (env_id, None)), None)
         if kwargs is None and task.kwargs:
             warn(f"env.kwargs ({', '.join(task.kwargs)}) belong to {task.id}, and are not passed to this environment")
-        task = seen_as(task, Task(id=env_id, kwargs=kwargs or {}, time_limit=task.time_limit))
+        task = moved_to(reference_of(task), env_id, kwargs or {})
     with open_for_evaluation(task, factory, goal.episodes, Setup(spec, recipe.algo.lanes), path) as collector:
         yield collector
 
 
 def goal_task(recipe: Recipe, goal: Goal) -> EnvSettings:
     """Return the environment that the goal is judged in, as the recipe's agent sees it."""
+    original = recipe.original_env
     if goal.env and goal.env.id:
-        return seen_as(recipe.env, goal.env)
+        return replace(moved_to(original, goal.env.id, goal.env.kwargs), time_limit=goal.env.time_limit)
     given = {name: value for name, value in vars(goal.env).items() if value} if goal.env else {}
-    return replace(reference_of(recipe.env), **given)
+    return replace(moved_to(original, original.id, original.kwargs), **given)
 
 
 def describe_evidence(recipe: Recipe, checkpoint: Checkpoint, report: Report) -> dict[str, Any]:

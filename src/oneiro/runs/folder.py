@@ -19,6 +19,7 @@ import filelock
 import jax
 
 import oneiro
+from oneiro.core import settings
 from oneiro.core.errors import OneiroError, suggest
 from oneiro.envs.codec import Codec
 from oneiro.envs.spaces import to_json as space_to_json
@@ -161,6 +162,7 @@ def _describe(recipe: Recipe, codec: Codec) -> dict[str, Any]:
         "versions": versions | {name: version(name) for name in packages},
         "devices": [device.device_kind for device in jax.devices()[: recipe.trainer.devices]],
         "fixed_settings": fixed_settings(recipe),
+        "original_env": None if recipe.original_env == recipe.env else settings.dump(recipe.original_env),
         "spaces": {
             "obs": space_to_json(codec.observations.space),
             "action": space_to_json(codec.actions.space),

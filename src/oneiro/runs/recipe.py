@@ -10,6 +10,7 @@ from oneiro.core.errors import OneiroError, blaming
 from oneiro.core.interfaces import Algorithm
 from oneiro.core.registry import ALGORITHMS
 from oneiro.core.settings import Count, Positive, Whole
+from oneiro.envs.make import reference_of
 from oneiro.envs.settings import EnvSettings
 from oneiro.runs.goal import Goal
 from oneiro.runs.sheets import Sheet, flatten, overlay
@@ -71,6 +72,13 @@ class RunSettings:
 class Recipe(RunSettings):
     algo_name: str
     algo: Algorithm
+    known_original: EnvSettings | None = field(default=None, compare=False)
+    """As a run has stored it, so that one trained in a dream can be judged when the dream's run has gone."""
+
+    @property
+    def original_env(self) -> EnvSettings:
+        """The environment that `env` stands in for, or `env` itself."""
+        return self.known_original or reference_of(self.env)
 
     @property
     def protocol(self) -> Goal:

@@ -13,7 +13,7 @@ from oneiro.core.interfaces import Setup
 from oneiro.envs.codec import Codec
 from oneiro.envs.collection import Collector, make_collector
 from oneiro.envs.compiled import CompiledEnv
-from oneiro.envs.make import Factory, open_env, reference_of, seen_as
+from oneiro.envs.make import Factory, moved_to, open_env
 from oneiro.envs.settings import EnvSettings, Task
 from oneiro.runs import machine
 from oneiro.runs.evaluation import open_for_evaluation
@@ -54,13 +54,15 @@ def open_rig(
                 "make algo.lanes a multiple of trainer.devices",
             )
         algorithm: Any = recipe.algo
-        recipe = replace(recipe, trainer=settings, algo=replace(algorithm, lanes=env.lanes))
+        recipe = replace(
+            recipe, trainer=settings, algo=replace(algorithm, lanes=env.lanes), known_original=recipe.original_env
+        )
         setup = Setup(
             spec, env.lanes, settings.precision, settings.accumulate, mesh, getattr(algorithm, "compiler_options", ())
         )
         replay_home = fit_to_machine(recipe, setup, new_folder, compiled=isinstance(env, CompiledEnv))
         _warn_of_guesses(env.codec, recipe.env)
-        if recipe.protocol.env or reference_of(recipe.env).id != recipe.env.id:
+        if recipe.protocol.env or recipe.original_env.id != recipe.env.id:
             with open_goal_env(recipe, replace(recipe.protocol, episodes=1), spec, factory, home):
                 pass
         selection, evaluator = _selection_env(recipe), None
@@ -73,16 +75,19 @@ def open_rig(
 
 def _selection_env(recipe: Recipe) -> EnvSettings:
     """Return where periodic evaluations play: the goal's task, on its quicker twin if training uses that."""
-    task, original = goal_task(recipe, recipe.protocol), reference_of(recipe.env)
+    task, original = goal_task(recipe, recipe.protocol), recipe.original_env
     if task.id not in (recipe.env.id, original.id):
         warn(
             f"the goal {recipe.protocol.name} is judged on {task.id}, not on the environment that is trained on; "
             "to be judged there instead, give goal.env=null or goal=null"
         )
         return task
-    if task.id == recipe.env.id or task.kwargs != original.kwargs:
+    if task.id == recipe.env.id:
         return task
-    return seen_as(task, Task(id=recipe.env.id, kwargs=recipe.env.kwargs, time_limit=task.time_limit))
+    if task.kwargs != original.kwargs:
+        warn(f"the goal's env.kwargs differ from training's, so periodic evaluations play {task.id} itself")
+        return task
+    return moved_to(task, recipe.env.id, recipe.env.kwargs)
 
 
 def _check_kwargs(recipe: Recipe) -> None:

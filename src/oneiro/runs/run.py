@@ -2,16 +2,18 @@
 
 import functools
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from oneiro.agents.agent import Agent
 from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import Policy, PyTree, Setup, WorldModel
+from oneiro.core.settings import build
 from oneiro.data.starts import Starts, stored_starts
 from oneiro.envs.codec import Codec
 from oneiro.envs.make import Factory
+from oneiro.envs.settings import EnvSettings
 from oneiro.envs.spaces import from_json
 from oneiro.models.model import Model
 from oneiro.numerics.trees import fill_tree
@@ -52,6 +54,8 @@ class RunFiles:
         self.factory = factory
         self.info = folder.read_info(self.path)
         self.recipe = resolve(Sheet(*read_yaml(self.path / "config.yaml")))
+        if stored := self.info.get("original_env"):
+            self.recipe = replace(self.recipe, known_original=build(EnvSettings, stored, prefix="original_env."))
         self.checkpoints = Checkpoints(self.path)
 
     @functools.cached_property

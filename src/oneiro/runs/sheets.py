@@ -73,6 +73,8 @@ def overlay(
         and old.get("name") not in (None, new.get("name", old.get("name")))
     ):
         del kept["algo"]
+    elif isinstance(new, dict) and isinstance(old, dict) and new.get("preset", old.get("preset")) != old.get("preset"):
+        kept["algo"] = {key: value for key, value in old.items() if key not in _sizes(str(old.get("name")))}
     replaced = flatten(changes)
     places = {
         key: place for key, place in places.items() if not any(f"{name}.".startswith(f"{key}.") for name in replaced)
@@ -86,6 +88,12 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in values.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
     return flat
+
+
+def _sizes(algorithm: str) -> set[str]:
+    """Return the settings that an algorithm's presets differ in. Naming another preset drops their earlier values."""
+    presets = getattr(ALGORITHMS[algorithm], "presets", {}).values() if algorithm in ALGORITHMS else ()
+    return {key for preset in presets for key in preset if any(other.get(key) != preset[key] for other in presets)}
 
 
 def _find(kind: Kind, name: str, folder: Path) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oneiro.core.errors import Interrupted, TrainingError
+from oneiro.core.errors import Interrupted, TrainingError, warn
 from oneiro.core.interfaces import PyTree, Stage
 from oneiro.data.starts import starts_of
 from oneiro.envs import seeds
@@ -63,6 +63,8 @@ class Trainer:
                 self._save()
                 raise
             self._save()
+            if self._stage.steps and self._stage is not self._stages[-1] and reason in ("steps", "minutes"):
+                warn(f"the budget ran out in the stage {self._stage.name}, before learning began; give a larger one")
             # The checkpoint does not know of this row, so a resume drops it and goes on with the same window.
             self._write_row()
             self._log.sync()

@@ -1,6 +1,6 @@
 """The whole world model: a `WorldModel`, and its losses on replayed rows."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -16,6 +16,7 @@ from oneiro.models.rssm.images import ImageDecoder, ImageEncoder, default_stages
 from oneiro.models.rssm.vectors import VectorDecoder, VectorEncoder, as_vector
 from oneiro.nn.normed import Head
 from oneiro.numerics.latents import OneHot
+from oneiro.numerics.moments import RunningMoments
 from oneiro.numerics.symlog import TwoHot
 from oneiro.numerics.trees import merge_axes
 
@@ -40,11 +41,15 @@ class RSSM(eqx.Module):
     decoders: tuple[VectorDecoder | ImageDecoder, ...]
     reward_head: Head
     continue_head: Head
+    moments: dict[str, RunningMoments]
+    """Of the observations that are standardised on the way in and restored on the way out. They get no gradient."""
     spec: ModelSpec = eqx.field(static=True)
     discount: float = eqx.field(static=True)
     """The continue head is trained to predict this where an episode goes on, and 0 where it has ended."""
 
-    def __init__(self, spec: Spec, sizes: Sizes, *, discount: float, precision: str, key: Array) -> None:
+    def __init__(
+        self, spec: Spec, sizes: Sizes, *, discount: float, normalise: bool, precision: str, key: Array
+    ) -> None:
         keys = iter(jax.random.split(key, 7))
         units, recurrent, variables, classes, depth, stages, bins = sizes
         self.encoders, self.decoders = (), ()
@@ -69,6 +74,7 @@ class RSSM(eqx.Module):
         )
         self.reward_head = Head(sizes.features, [units], bins, gain=0, key=next(keys))
         self.continue_head = Head(sizes.features, [units], 1, key=next(keys))
+        self.moments = {f.key: RunningMoments.empty(f.shape) for f in spec.obs if normalise and f.kind == "continuous"}
         self.spec, self.discount = ModelSpec(spec.obs, spec.action), discount
 
     def initial(self, batch: int) -> Latent:
@@ -87,7 +93,13 @@ class RSSM(eqx.Module):
         return state, reward, jnp.maximum(0, 1 - continuation / self.discount)
 
     def decode(self, state: Latent) -> dict[str, Array]:
-        return {key: x for decoder in self.decoders for key, x in decoder(state, self.dynamics.precision).items()}
+        obs = {key: x for decoder in self.decoders for key, x in decoder(state, self.dynamics.precision).items()}
+        return obs | {key: moments.restore(obs[key]) for key, moments in self.moments.items()}
+
+    def having_seen(self, obs: dict[str, Array]) -> Self:
+        """Return the model with a batch of observations added to its moments."""
+        moments = {key: old.update(obs[key], jnp.ones(len(obs[key]))) for key, old in self.moments.items()}
+        return eqx.tree_at(lambda model: model.moments, self, moments) if moments else self
 
     def features(self, state: Latent) -> Float[Array, "*batch features"]:
         return self.dynamics.features(state)
@@ -101,7 +113,7 @@ class RSSM(eqx.Module):
 
     def follow(self, state: Latent, rows: Step, noise: Array) -> tuple[Latent, OneHot]:
         """Observe (time, batch) rows. Return the state and the posterior at each."""
-        obs = merge_axes(rows.obs)
+        obs = self._standardised(merge_axes(rows.obs))
         embedding = jnp.concatenate([encoder(obs, self.dynamics.precision) for encoder in self.encoders], -1)
         action = as_vector(self.spec.action, rows.prev_action)
         action, embedding = (x.reshape(*rows.first.shape, -1) for x in (action, embedding))
@@ -123,5 +135,8 @@ class RSSM(eqx.Module):
             "representation": jnp.maximum(free_nats, posterior.divergence(lax.stop_gradient(prior))),
         }
         for decoder in self.decoders:
-            terms |= decoder.losses(flat, rows.obs, self.dynamics.precision)
+            terms |= decoder.losses(flat, self._standardised(rows.obs), self.dynamics.precision)
         return states, terms, {"latent/divergence": divergence.mean(), "latent/entropy": posterior.entropy().mean()}
+
+    def _standardised(self, obs: dict[str, Array]) -> dict[str, Array]:
+        return obs | {key: moments.normalise(obs[key]) for key, moments in lax.stop_gradient(self.moments).items()}
