@@ -11,9 +11,8 @@ algo:
   recurrent_units: 256
   classes: 8
   discount: 0.99
-  normalise_observations: false
-  entropy_weight: 3e-4
-  train_ratio: 24
+  entropy_weight: 1e-3
+  train_ratio: 32
   learning_rate: {start: 1e-3, end: 2e-4}
 trainer:
   eval_every: null

@@ -55,6 +55,8 @@ def fit_to_machine(recipe: Recipe, setup: Setup, new_folder: Path | None, *, com
             f"{jax.default_backend().upper()} has {_size(memory)}",
             smaller + (f"; trainer.accumulate divides the {_size(working)} that an update works in" if working else ""),
         )
+    if working > machine.SMALL_BLOCK:
+        machine.keep_freed_memory()
     home = None
     if hasattr(algorithm, "replay"):
         carry = jax.eval_shape(lambda state: policy(state).initial(setup.lanes), state)

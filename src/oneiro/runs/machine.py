@@ -1,6 +1,8 @@
 """Set JAX up for a run: its compilation cache, devices, precision and memory."""
 
 import contextlib
+import ctypes
+import platform
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +15,10 @@ from jax.sharding import Mesh
 from oneiro.core.errors import OneiroError
 from oneiro.numerics.sharding import AXIS
 
+SMALL_BLOCK = 2**23
+"""Working memory up to about this size is reused without being asked."""
 _CACHE_BYTES = 2**30
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def configure_jax() -> None:
@@ -29,6 +34,18 @@ def configure_jax() -> None:
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
         # Every write looks through the whole cache, so single operations are kept out of it.
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse blocks of up to 1 GB, for the rest of the process.
+
+    XLA frees a program's working memory after every call. Left alone, glibc returns a large block to the kernel,
+    and faulting its pages in again takes a quarter of a DreamerV3 update on a CPU.
+    """
+    if platform.libc_ver()[0] == "glibc" and jax.default_backend() == "cpu":
+        mallopt = ctypes.CDLL(None).mallopt
+        if mallopt(_M_MMAP_THRESHOLD, 2**30):  # Old versions refuse so high a threshold.
+            mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def make_mesh(devices: int) -> Mesh | None:
