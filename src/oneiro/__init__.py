@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from oneiro.agents.agent import Agent
+    from oneiro.core.episode import Episode
     from oneiro.core.errors import Interrupted, OneiroError, OneiroWarning, TrainingError
     from oneiro.core.registry import register_algorithm, register_suite
+    from oneiro.data.dataset import Dataset, open_dataset
     from oneiro.envs.make import make_env
     from oneiro.models.model import Model
     from oneiro.runs.evaluation import Report
@@ -22,6 +24,8 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Agent",
+    "Dataset",
+    "Episode",
     "Interrupted",
     "Model",
     "OneiroError",
@@ -33,6 +37,7 @@ __all__ = [
     "evaluate",
     "load",
     "make_env",
+    "open_dataset",
     "register_algorithm",
     "register_suite",
     "resume",
@@ -41,8 +46,10 @@ __all__ = [
 
 _MODULES = {
     "agents.agent": ("Agent",),
+    "core.episode": ("Episode",),
     "core.errors": ("Interrupted", "OneiroError", "OneiroWarning", "TrainingError"),
     "core.registry": ("register_algorithm", "register_suite"),
+    "data.dataset": ("Dataset", "open_dataset"),
     "envs.make": ("make_env",),
     "models.model": ("Model",),
     "runs.evaluation": ("Report",),

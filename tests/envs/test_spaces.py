@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from oneiro import OneiroError
+from oneiro.core.spaces import FlatSpace, from_json, to_json
 from oneiro.envs.codec import Codec
 from oneiro.envs.settings import EnvSettings
-from oneiro.envs.spaces import FlatSpace, from_json, to_json
 from tests.envs.toys import is_exactly_in
 
 quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)

@@ -1,1 +1,1 @@
-"""Experience that is kept: the replay, and where its arrays live."""
+"""Experience that is kept: the replay, datasets in every format, and the batches that are trained on."""

@@ -13,11 +13,11 @@ import numpy as np
 from gymnasium import spaces
 
 from oneiro.core.errors import OneiroError
+from oneiro.core.spaces import FlatSpace, Leaf
 from oneiro.core.spec import Field, Spec
 from oneiro.core.step import Action, Array
 from oneiro.envs.images import ImageReader, image_layout
 from oneiro.envs.settings import EnvSettings
-from oneiro.envs.spaces import FlatSpace, Leaf
 
 Convert: TypeAlias = Callable[[Array, ModuleType], Array]
 

@@ -9,12 +9,12 @@ from jaxtyping import Array, Bool, Int
 
 from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import PyTree, Simulator
+from oneiro.core.spaces import reshaped
 from oneiro.core.step import Action, Step
 from oneiro.envs.codec import Codec
 from oneiro.envs.keys import DYNAMICS, RESET, episode_key
 from oneiro.envs.seeds import next_seeds
 from oneiro.envs.settings import EnvSettings
-from oneiro.envs.spaces import reshaped
 
 
 class Position(NamedTuple):

@@ -7,10 +7,10 @@ import numpy as np
 from gymnasium import spaces
 
 from oneiro.core.errors import OneiroError
+from oneiro.core.spaces import FlatSpace
 from oneiro.envs.backend import checked_frame
 from oneiro.envs.codec import Codec
 from oneiro.envs.faults import LaneError
-from oneiro.envs.spaces import FlatSpace
 
 
 def checked_observation(codec: Codec, obs: Any, hint: str) -> dict[str, np.ndarray]:

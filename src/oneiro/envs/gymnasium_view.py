@@ -7,10 +7,10 @@ import jax
 import numpy as np
 
 from oneiro.core.interfaces import PyTree, Simulator
+from oneiro.core.spaces import FlatSpace
 from oneiro.core.step import Array
 from oneiro.envs.given import checked_action
 from oneiro.envs.keys import DYNAMICS, RESET, episode_key
-from oneiro.envs.spaces import FlatSpace
 
 
 class GymnasiumView(gymnasium.Env):

@@ -6,10 +6,10 @@ from types import ModuleType
 import numpy as np
 from gymnasium import spaces
 
+from oneiro.core.spaces import FlatSpace, Leaf
 from oneiro.core.spec import Field
 from oneiro.core.step import Action, Array
 from oneiro.envs.codec import Codec, action_range, first_class
-from oneiro.envs.spaces import FlatSpace, Leaf
 
 
 class Mirror:

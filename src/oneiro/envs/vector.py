@@ -7,12 +7,12 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from oneiro.core.errors import OneiroError, TrainingError, describe
+from oneiro.core.spaces import cast
 from oneiro.core.step import Action
 from oneiro.envs.backend import STEP, Outcome, checked_outcome
 from oneiro.envs.codec import Codec
 from oneiro.envs.faults import HUNG_FIX, LaneError
 from oneiro.envs.settings import EnvSettings
-from oneiro.envs.spaces import cast
 
 
 class VectorLanes:

@@ -12,10 +12,10 @@ from multiprocessing.connection import Connection
 import cloudpickle
 
 from oneiro.core.errors import OneiroError, describe
+from oneiro.core.spaces import to_json
 from oneiro.envs import wire
 from oneiro.envs.faults import LaneError
 from oneiro.envs.lanes import Lanes
-from oneiro.envs.spaces import to_json
 
 
 def serve(connection: Connection, count: int) -> None:

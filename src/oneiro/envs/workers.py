@@ -15,13 +15,13 @@ import cloudpickle
 import numpy as np
 
 from oneiro.core.errors import OneiroError, TrainingError
+from oneiro.core.spaces import from_json
 from oneiro.core.step import Action
 from oneiro.envs import wire
 from oneiro.envs.backend import Outcome
 from oneiro.envs.codec import Codec
 from oneiro.envs.faults import HUNG_FIX, LaneError
 from oneiro.envs.settings import EnvSettings
-from oneiro.envs.spaces import from_json
 
 _SECONDS_TO_START = 120.0
 _SECONDS_TO_CLOSE = 2.0

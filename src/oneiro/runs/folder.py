@@ -21,8 +21,8 @@ import jax
 import oneiro
 from oneiro.core import settings
 from oneiro.core.errors import OneiroError, suggest
+from oneiro.core.spaces import to_json as space_to_json
 from oneiro.envs.codec import Codec
-from oneiro.envs.spaces import to_json as space_to_json
 from oneiro.runs.recipe import Recipe, fixed_settings
 from oneiro.runs.storage import read_json, to_json, write_atomically
 from oneiro.runs.yaml_files import to_yaml

@@ -10,11 +10,11 @@ from oneiro.agents.agent import Agent
 from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import Policy, PyTree, Setup, WorldModel
 from oneiro.core.settings import build
+from oneiro.core.spaces import from_json
 from oneiro.data.starts import Starts, stored_starts
 from oneiro.envs.codec import Codec
 from oneiro.envs.make import Factory
 from oneiro.envs.settings import EnvSettings
-from oneiro.envs.spaces import from_json
 from oneiro.models.model import Model
 from oneiro.numerics.trees import fill_tree
 from oneiro.runs import folder
