@@ -11,8 +11,9 @@ from pydantic import Field
 from oneiro.cli.output import Answer, table
 from oneiro.core.errors import OneiroError
 from oneiro.core.settings import Count, build
+from oneiro.data import video
 from oneiro.envs.seeds import BLOCK
-from oneiro.runs import comparison_pictures, video
+from oneiro.runs import comparison_pictures
 from oneiro.runs.comparison import Comparison, compare
 from oneiro.runs.folder import shown
 from oneiro.runs.run import checkpoint_choice, files_of
