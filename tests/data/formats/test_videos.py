@@ -118,6 +118,12 @@ def test_a_playlist_in_disguise_is_not_followed(tmp_path, script):
         frames_of(tmp_path / "list.mp4")
 
 
+def test_a_title_that_is_not_utf8_changes_nothing(videos, tmp_path):
+    content = videos["mpeg4.avi"].read_bytes()
+    (tmp_path / "old.avi").write_bytes(content.replace(b"Lavf", "été ".encode("latin-1")))
+    assert b"Lavf" in content and len(frames_of(tmp_path / "old.avi")) == 40
+
+
 def test_a_frame_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(columns, "MOST_PIXELS", 1000)
     with pytest.raises(OneiroError, match=r"big\.mp4: a frame of 48 × 32"):

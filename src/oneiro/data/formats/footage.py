@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -23,6 +23,8 @@ from oneiro.data.reading import reading
 _OPTIONS = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "file"}
 _LIMIT = {"max_pixels": str(2 * MOST_PIXELS)}
 """For frames that outgrow the header. It leaves room for FFmpeg's padding."""
+_LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+"""Older releases of PyAV otherwise refuse a video whose title is not UTF-8."""
 _ONE_FRAME_A_PACKET = ("h264", "hevc", "av1", "vp9")
 _MOST_PAUSED = 8
 
@@ -119,10 +121,11 @@ class _Clip:
 
     def read(self, start: int, stop: int) -> np.ndarray:
         footage, start, stop = self._footage, self._start + start, self._start + stop
-        position, frames = _take(self._ticket)
-        if frames is None or not footage.key_frame(start) <= position <= start:
-            position, frames = start, _frames_from(footage, start)
-        rows, converter = np.empty((stop - start, *self._shape), np.uint8), VideoReformatter()
+        decoder = _take(self._ticket)
+        if decoder is None or not footage.key_frame(start) <= decoder.position <= start:
+            decoder = _Decoder(start, _frames_from(footage, start), VideoReformatter())
+        position, frames, converter = decoder
+        rows = np.empty((stop - start, *self._shape), np.uint8)
         with reading(footage.file), contextlib.ExitStack() as cleanup:
             cleanup.callback(frames.close)
             for row, frame in zip(rows, itertools.islice(frames, start - position, stop - position), strict=True):
@@ -130,28 +133,33 @@ class _Clip:
                 row[:] = np.rot90(rgb, footage.quarter_turns)
             if stop < self._stop:
                 cleanup.pop_all()
-                _pause(self._ticket, stop, frames)
+                _pause(self._ticket, decoder._replace(position=stop))
         return rows
 
 
-_Frames = Generator[av.VideoFrame, None, None]
-_paused: dict[object, tuple[int, _Frames]] = {}
+class _Decoder(NamedTuple):
+    position: int
+    frames: Generator[av.VideoFrame, None, None]
+    converter: VideoReformatter
+
+
+_paused: dict[object, _Decoder] = {}
 _lock = threading.RLock()  # A clip may be collected, and so take its decoder, while its thread holds the lock.
 
 
-def _take(ticket: object) -> tuple[int, _Frames | None]:
+def _take(ticket: object) -> _Decoder | None:
     with _lock:
-        return _paused.pop(ticket, (0, None))
+        return _paused.pop(ticket, None)
 
 
-def _pause(ticket: object, position: int, frames: _Frames) -> None:
+def _pause(ticket: object, decoder: _Decoder) -> None:
     with _lock:
-        _paused[ticket] = (position, frames)
+        _paused[ticket] = decoder
         for oldest in list(_paused)[:-_MOST_PAUSED]:
             _take(oldest)
 
 
-def _frames_from(footage: Footage, start: int) -> _Frames:
+def _frames_from(footage: Footage, start: int) -> Generator[av.VideoFrame, None, None]:
     """Yield frame `start` and all later ones, or raise an error at the first that is not there."""
     wanted = start
     # A file's index may lead past the key frame that was asked for. Its beginning is always safe.
@@ -176,7 +184,7 @@ def _frames_from(footage: Footage, start: int) -> _Frames:
 @contextlib.contextmanager
 def _opened(file: Path) -> Iterator[Any]:
     try:
-        container = av.open(str(file.absolute()), options=_OPTIONS | _LIMIT)
+        container = av.open(str(file.absolute()), options=_OPTIONS | _LIMIT, **_LENIENT)
     except av.FFmpegError as error:
         if isinstance(error, PermissionError | FileNotFoundError):
             raise

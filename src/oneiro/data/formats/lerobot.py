@@ -78,7 +78,7 @@ class Recordings:
             raise OneiroError("it is empty")
         arrays = self._tables.read(file, list(self._shapes), rows)
         values = {key: numbers(key, array, self._shapes[key]) for key, array in arrays.items()}
-        observations = {key: self._video(key, entry) for key in self._videos}
+        observations: dict[str, Any] = {key: self._video(key, entry) for key in self._videos}
         observations |= {key: self._picture_column(key, file, rows) for key in self._pictures}
         observations |= {key: values[key] for key in self._vectors}
         actions = {key.partition(".")[2]: values[key] for key in self._actions}
@@ -104,8 +104,8 @@ class Recordings:
         self._vectors = [key for key in numeric if key.startswith("observation")]
         if not any(key.startswith("observation") for key in features):
             self._vectors = [key for key in numeric if not _NOT_SEEN.fullmatch(key)]
-        self._actions = [key for key in ("action", "actions") if key in numeric][:1]
-        self._actions = self._actions or [key for key in numeric if key.startswith("action.")]
+        whole = sorted({"action", "actions"}.intersection(numeric))[:1]
+        self._actions = whole or [key for key in numeric if key.startswith("action.")]
         self._reward = next((key for key in ("next.reward", "reward") if key in numeric), None)
         self._shapes: dict[str, tuple[int, ...]] = {}
         for key in numeric:
