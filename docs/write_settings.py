@@ -6,6 +6,7 @@ from typing import Any
 
 from oneiro.core import settings
 from oneiro.core.registry import ALGORITHMS
+from oneiro.data.settings import DataSettings
 from oneiro.envs.settings import EnvSettings
 from oneiro.numerics.schedules import Schedule
 from oneiro.runs.goal import Goal
@@ -37,6 +38,7 @@ def page() -> str:
     sections = [
         ("The run", RunSettings, ""),
         ("The environment", EnvSettings, "env."),
+        ("The data", DataSettings, "data."),
         ("The trainer", TrainerSettings, "trainer."),
         ("The goal", Goal, "goal."),
         *((f"`{name}`", ALGORITHMS[name], "algo.") for name in ALGORITHMS.names()),

@@ -12,10 +12,11 @@ if TYPE_CHECKING:
     from oneiro.core.errors import Interrupted, OneiroError, OneiroWarning, TrainingError
     from oneiro.core.registry import register_algorithm, register_suite
     from oneiro.data.dataset import Dataset, open_dataset
+    from oneiro.data.joining import Batch, join
     from oneiro.envs.make import make_env
     from oneiro.models.model import Model
     from oneiro.runs.evaluation import Report
-    from oneiro.runs.evidence import evaluate
+    from oneiro.runs.evidence import evaluate, evaluate_on_data
     from oneiro.runs.progress import Progress
     from oneiro.runs.run import Run, load
     from oneiro.runs.training import resume, train
@@ -24,6 +25,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Agent",
+    "Batch",
     "Dataset",
     "Episode",
     "Interrupted",
@@ -35,6 +37,8 @@ __all__ = [
     "Run",
     "TrainingError",
     "evaluate",
+    "evaluate_on_data",
+    "join",
     "load",
     "make_env",
     "open_dataset",
@@ -50,10 +54,11 @@ _MODULES = {
     "core.errors": ("Interrupted", "OneiroError", "OneiroWarning", "TrainingError"),
     "core.registry": ("register_algorithm", "register_suite"),
     "data.dataset": ("Dataset", "open_dataset"),
+    "data.joining": ("Batch", "join"),
     "envs.make": ("make_env",),
     "models.model": ("Model",),
     "runs.evaluation": ("Report",),
-    "runs.evidence": ("evaluate",),
+    "runs.evidence": ("evaluate", "evaluate_on_data"),
     "runs.progress": ("Progress",),
     "runs.run": ("Run", "load"),
     "runs.training": ("resume", "train"),

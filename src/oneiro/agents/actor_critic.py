@@ -28,6 +28,13 @@ from oneiro.numerics.moments import RunningMoments
 _OBSERVATION_CLIP = 10.0
 
 
+def normalised(obs: dict[str, Array], moments: dict[str, RunningMoments]) -> dict[str, Array]:
+    return obs | {
+        key: jnp.clip(of_key.normalise(obs[key]), -_OBSERVATION_CLIP, _OBSERVATION_CLIP)
+        for key, of_key in moments.items()
+    }
+
+
 class Actor(eqx.Module):
     """Categorical over discrete fields; normal over continuous ones, with a learned, constant spread."""
 
@@ -35,11 +42,21 @@ class Actor(eqx.Module):
     log_std: dict[str, Array]
     fields: tuple[Field, ...] = eqx.field(static=True)
 
+    @classmethod
+    def create(cls, mlp: MLP, fields: tuple[Field, ...], std: float) -> Self:
+        continuous = (field for field in fields if field.kind == "continuous")
+        return cls(mlp, {field.key: jnp.full(field.size, math.log(std), jnp.float32) for field in continuous}, fields)
+
     def __call__(
         self, features: Float[Array, "batch features"], mask: Bool[Array, "batch classes"] | None
     ) -> ActionDistribution:
+        return self.distribution(self.mlp(features), mask)
+
+    def distribution(
+        self, outputs: Float[Array, "batch width"], mask: Bool[Array, "batch classes"] | None
+    ) -> ActionDistribution:
         parts: list[Categorical | Normal] = []
-        for field, output in zip(self.fields, split_by_field(self.mlp(features), self.fields), strict=True):
+        for field, output in zip(self.fields, split_by_field(outputs, self.fields), strict=True):
             if field.kind == "discrete":
                 parts.append(categorical(output, field.classes, mask))
             else:
@@ -80,28 +97,19 @@ class ActorCritic(eqx.Module):
         encoder_key, actor_key, critic_key = jax.random.split(key, 3)
         encoder = Encoder(obs, setup.precision, key=encoder_key)
         outputs = sum(field.width for field in action)
-        log_std = {
-            field.key: jnp.full(field.size, math.log(initial_std), jnp.float32)
-            for field in action
-            if field.kind == "continuous"
-        }
         actor = MLP(encoder.width, hidden, outputs, activation=activation, output_gain=0.01, key=actor_key)
         # A critic that starts at 0 adds no noise of its own to small rewards.
         critic = MLP(encoder.width, hidden, 1, activation=activation, output_gain=0, key=critic_key)
-        normalised = [field for field in obs if normalise_observations and field.kind == "continuous"]
+        standardised = [field for field in obs if normalise_observations and field.kind == "continuous"]
         return cls(
-            Networks(encoder, Actor(actor, log_std, action), critic),
-            {field.key: RunningMoments.empty(field.shape) for field in normalised},
+            Networks(encoder, Actor.create(actor, action, initial_std), critic),
+            {field.key: RunningMoments.empty(field.shape) for field in standardised},
             RunningMoments.empty(),
         )
 
     def predict(self, obs: dict[str, Array], mask: Array | None) -> tuple[ActionDistribution, Float[Array, " batch"]]:
         """Return the distribution of actions and the standardised value."""
-        normalised = {
-            key: jnp.clip(moments.normalise(obs[key]), -_OBSERVATION_CLIP, _OBSERVATION_CLIP)
-            for key, moments in self.obs_moments.items()
-        }
-        features = self.networks.encoder(obs | normalised)
+        features = self.networks.encoder(normalised(obs, self.obs_moments))
         return self.networks.actor(features, mask), self.networks.critic(features)[:, 0]
 
     def replace(self, **changes: PyTree) -> Self:

@@ -12,6 +12,7 @@ from oneiro.envs.acting import HostActor
 from oneiro.envs.codec import Codec
 from oneiro.envs.given import checked_observation, checked_seed
 from oneiro.envs.settings import EnvSettings
+from oneiro.numerics.words import hashed_words
 
 _NOISE_ROWS = 256
 
@@ -30,8 +31,14 @@ class Agent:
         self._seeds = np.random.default_rng(checked_seed(seed))
         self.reset()
 
-    def reset(self, seed: int | None = None) -> None:
-        """Begin an episode. With the seed of an evaluation episode, sampled actions repeat that episode's."""
+    def reset(self, seed: int | None = None, *, instruction: str | None = None) -> None:
+        """Begin an episode. With the seed of an evaluation episode, sampled actions repeat that episode's.
+
+        `instruction` is for an agent that was cloned from recordings of several tasks.
+        """
+        if not isinstance(instruction, str | None):
+            raise OneiroError(f"the instruction cannot be {instruction!r}", "give text")
+        self._told = {} if instruction is None else {"instruction": hashed_words(instruction)[None]}
         seed = checked_seed(seed)
         self._seed = np.array([self._seeds.integers(2**31) if seed is None else seed % 2**31], np.int32)
         self._stacked: dict[str, np.ndarray] | None = None
@@ -68,7 +75,7 @@ class Agent:
 
     def _step(self, obs: Any, info: Mapping[str, Any] | None) -> Step:
         first, no = np.array([self._stacked is None]), np.array([False])
-        extras = {}
+        extras = dict(self._told)
         if not isinstance(info, Mapping | None):
             raise OneiroError(f"info must be a mapping, not {info!r}", "pass the info that reset or step returned")
         if info and self._settings.action_mask and info.get("action_mask") is not None:

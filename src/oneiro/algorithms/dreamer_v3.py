@@ -13,6 +13,7 @@ from jaxtyping import Array, Int
 from pydantic import Field
 
 from oneiro.agents.imagination import LatentActor, LatentCritic, LatentPolicy, actor_loss, critic_loss, imagine
+from oneiro.agents.model_fitting import Examples, ModelFitting, model_spec
 from oneiro.core.interfaces import Metrics, PyTree, ReplayPlan, Setup, Source, Stage
 from oneiro.core.settings import NOT_BOOLEAN, Count, Fraction, Names, NonNegative, Positive, Whole
 from oneiro.core.step import Step
@@ -138,23 +139,26 @@ class DreamerV3:
 
     def init(self, setup: Setup, key: Array) -> Dreamer:
         key, model_key, actor_key, critic_key = jax.random.split(key, 4)
-        sizes = Sizes(
-            self.units, self.recurrent_units, self.variables, self.classes, self.depth, self.conv_stages, _BINS
-        )
-        spec = setup.spec.select(self.inputs, "algo.inputs")
-        model = RSSM(
-            spec,
-            sizes,
-            discount=self.discount,
-            normalise=self.normalise_observations,
-            precision=setup.precision,
-            key=model_key,
-        )
-        actor = LatentActor(spec.action, sizes.features, self.units, key=actor_key)
-        critic = LatentCritic(sizes.features, self.units, _BINS, key=critic_key)
-        begin, carry = Optimiser(setup, laprop()).init, model.initial(setup.lanes)
+        model, features = self.new_model(setup, model_key), self._sizes.features
+        actor = LatentActor(setup.spec.action, features, self.units, key=actor_key)
+        critic = LatentCritic(features, self.units, _BINS, key=critic_key)
+        begin, carry = self.optimiser(setup).init, model.initial(setup.lanes)
         optimisers = (begin((model, critic)), begin(actor))
         return Dreamer(model, actor, critic, critic, RunningRange.empty(), *optimisers, jnp.int32(0), carry, key)
+
+    def new_model(self, setup: Setup, key: Array) -> RSSM:
+        spec, normalise = model_spec(setup, self.inputs), self.normalise_observations
+        return RSSM(spec, self._sizes, discount=self.discount, normalise=normalise, precision=setup.precision, key=key)
+
+    def optimiser(self, setup: Setup) -> Optimiser:
+        return Optimiser(setup, laprop())
+
+    def rate(self, updates: Array, progress: Array, schedule: Scheduled | None = None) -> Array:
+        warmth = jnp.minimum(1, updates / self.warmup_updates) if self.warmup_updates else jnp.ones(())
+        return warmth * value_at(self.learning_rate if schedule is None else schedule, progress)
+
+    def offline(self) -> ModelFitting:
+        return ModelFitting(self)
 
     def replay(self, setup: Setup) -> ReplayPlan:
         return ReplayPlan(self.capacity, self.sequence_length + 1, keeps_carry=True)
@@ -189,17 +193,15 @@ class DreamerV3:
         """Learn from (batch, time) rows, whose row 0 has the state `start`. Return the states of the later rows too."""
         key, noise_key = jax.random.split(jax.random.fold_in(state.key, state.updates))
         batch = self.batch(state, rows, start, noise_key)
-        optimiser = Optimiser(setup, laprop())
-        warmth = jnp.minimum(1, state.updates / self.warmup_updates) if self.warmup_updates else 1
-        rate = warmth * value_at(self.learning_rate, progress)
-        actor_rate = rate if self.actor_learning_rate is None else warmth * value_at(self.actor_learning_rate, progress)
+        optimiser = self.optimiser(setup)
+        rate, actor_rate = (self.rate(state.updates, progress, own) for own in (None, self.actor_learning_rate))
 
         # LaProp treats every tensor apart, so these two steps are one step on the sum of their losses. The actor's
         # comes second because its advantages are scaled by the returns of the whole batch.
         (model, critic), model_optimiser, metrics = optimiser.step(
             partial(self.model_loss, state), (state.model, state.critic), state.model_optimiser, batch, rate
         )
-        model = model.having_seen(merge_axes(rows.obs))
+        model = model.having_seen(merge_axes(rows.obs), jnp.ones(rows.first.size))
         latents, imagined = metrics.pop("rows")
         return_range = state.return_range.update(imagined.returns)
 
@@ -252,14 +254,17 @@ class DreamerV3:
         replayed = critic_loss(critic, state.slow_critic, model.features(starts)[:-1], target)
         terms["replay_value"] = ~rows.last[:-1] * replayed
 
-        weights = {
-            "dynamics": self.dynamics_weight,
-            "representation": self.representation_weight,
-            "replay_value": self.replay_value_weight,
-        }
-        total = jnp.stack([weights.get(name, 1) * term.mean() for name, term in terms.items()]).sum()
-        metrics |= {f"loss/{name}": term.mean() for name, term in terms.items()}
+        total, metrics = self._summed(terms, metrics)
         return total, metrics | {"rows": (swap_axes(latents), merge_axes(imagined))}
+
+    def fitting_loss(self, model: RSSM, batch: Examples) -> tuple[Array, Metrics]:
+        """Return the model's own losses on recordings, whose windows each begin from an empty state."""
+        rows, noise, seen, reached = swap_axes(batch)
+        _, terms, metrics = model.losses(model.initial(len(batch.seen)), rows, noise, self.free_nats)
+        weights = {"reward": reached * model.spec.predicts_reward, "continue": reached}
+        return self._summed(
+            *({name: weights.get(name, seen).ravel() * x for name, x in each.items()} for each in (terms, metrics))
+        )
 
     def activation_bytes(self, setup: Setup) -> int:
         """Return a rough count of what the gradient of an update keeps."""
@@ -267,10 +272,25 @@ class DreamerV3:
         pixels = max((math.prod(field.shape[:2]) for field in setup.spec.obs if field.kind == "image"), default=0)
         # A CPU takes images a few at a time, and keeps less of each.
         replayed = 30 * self.recurrent_units + pixels * self.depth * (4 if jax.default_backend() == "cpu" else 20)
-        imagined = self.horizon * (2 * features + 16 * self.units + 4 * _BINS)
+        imagined = (not setup.recorded) * self.horizon * (2 * features + 16 * self.units + 4 * _BINS)
         numbers = self.batch_size * (self.sequence_length * replayed + self._starts * imagined)
         pieces = setup.accumulate * (setup.mesh.size if setup.mesh else 1)
         return numbers * jnp.dtype(setup.precision).itemsize // pieces
+
+    def _summed(self, terms: Metrics, metrics: Metrics) -> tuple[Array, Metrics]:
+        weights = {
+            "dynamics": self.dynamics_weight,
+            "representation": self.representation_weight,
+            "replay_value": self.replay_value_weight,
+        }
+        total = jnp.stack([weights.get(name, 1) * term.mean() for name, term in terms.items()]).sum()
+        return total, jax.tree.map(jnp.mean, metrics | {f"loss/{name}": term for name, term in terms.items()})
+
+    @property
+    def _sizes(self) -> Sizes:
+        return Sizes(
+            self.units, self.recurrent_units, self.variables, self.classes, self.depth, self.conv_stages, _BINS
+        )
 
     @property
     def _starts(self) -> int:

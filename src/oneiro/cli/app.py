@@ -30,6 +30,17 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on sta
 Env = Annotated[str | None, typer.Option(metavar="ID", help="Play in this environment instead.")]
 
 
+Data = Annotated[str | None, typer.Option(metavar="DATASET", help="Use these recordings instead of playing.")]
+DatasetPath = Annotated[str, typer.Argument(metavar="DATASET", help="A folder, a file or hf://owner/name.")]
+NewDataset = Annotated[str, typer.Option(metavar="DATASET", help="A new or empty folder.")]
+Format = Annotated[str, typer.Option("--to", "--format", metavar="oneiro|minari|lerobot|mp4", help="What to write.")]
+SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out episodes that cannot be read, and count them.")]
+Split = Annotated[str | None, typer.Option(metavar="NAME", help="One of the dataset's splits; by default train.")]
+EpisodeLength = Annotated[int | None, typer.Option(metavar="N", help="Where a file marks no time limit, cut here.")]
+
+data_app = typer.Typer(help="Describe, convert, combine and check datasets.", rich_markup_mode=None)
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         print(f"oneiro {oneiro.__version__}", flush=True)
@@ -59,6 +70,7 @@ def train(
     oneiro train cartpole
     oneiro train ppo env=LunarLander-v3 steps=1e6 seed=2
     oneiro train ppo env=my_module:MyEnv minutes=5
+    oneiro train dreamer-v3 data=recordings/
     """
     respond(json, "training", "train", recipe, overrides or [], out)
 
@@ -82,13 +94,20 @@ def evaluate(
         str | None, typer.Option(metavar="greedy|sampled|both", help="By default, the goal's way.")
     ] = None,
     checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which agent plays.")] = "best",
+    data: Data = None,
+    context: Annotated[int, typer.Option(metavar="N", help="With --data, the rows that a model sees first.")] = 4,
+    horizon: Annotated[int, typer.Option(metavar="N", help="With --data, the steps that it then predicts.")] = 15,
+    skip_bad: SkipBad = False,
     json: Json = False,
 ) -> None:
-    """Play a run's agent and judge it by a goal.
+    """Play a run's agent and judge it by a goal, or measure how well the run predicts recordings.
 
     The exit status is 1 if the goal is not met. The run's folder does not change.
     """
-    respond(json, "judging", "evaluate", run, goal, env, episodes, actions, checkpoint)
+    playing = {"goal": goal, "env": env, "episodes": episodes, "actions": actions}
+    respond(
+        json, "judging", "evaluate", run, checkpoint, playing, data, skip_bad, {"context": context, "horizon": horizon}
+    )
 
 
 @app.command()
@@ -111,15 +130,102 @@ def dream(
     steps: Annotated[int, typer.Option(metavar="N", help="The most steps that it then imagines.")] = 48,
     seed: Annotated[int, typer.Option(metavar="N", help="The first episode's seed.")] = 0,
     env: Env = None,
+    data: Data = None,
     checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which model dreams.")] = "best",
     json: Json = False,
 ) -> None:
     """Show real episodes beside what a run's world model imagines.
 
-    Both get the agent's actions. Images come with their difference, other observations as a plot.
+    Both get the same actions. Images come with their difference, other observations as a plot.
     """
     options = {"episodes": episodes, "context": context, "steps": steps, "seed": seed}
-    respond(json, "dreaming", "dream", run, out, env, checkpoint, options)
+    respond(json, "dreaming", "dream", run, out, env, data, checkpoint, options)
+
+
+@app.command()
+def record(
+    who: Annotated[str, typer.Argument(metavar="RUN|random", help="A run's agent, or random actions.")],
+    out: Annotated[str, typer.Option(metavar="DATASET", help="A new folder, or a dataset to add to.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[env.KEY=VALUE]...", help="Such as env.pixels=true.")
+    ] = None,
+    env: Env = None,
+    episodes: Annotated[int, typer.Option(metavar="N", help="How many to add.")] = 10,
+    seed: Annotated[int, typer.Option(metavar="N", help="Decides the episodes' own seeds.")] = 0,
+    actions: Annotated[str | None, typer.Option(metavar="greedy|sampled", help="By default, the goal's way.")] = None,
+    max_steps: Annotated[int | None, typer.Option(metavar="N", help="Cut an episode here.")] = None,
+    checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which agent plays.")] = "best",
+    json: Json = False,
+) -> None:
+    """Record episodes as a dataset, with their seeds."""
+    options = {"episodes": episodes, "seed": seed, "actions": actions, "max_steps": max_steps}
+    respond(json, "recording", "record", who, overrides or [], out, env, checkpoint, options)
+
+
+app.add_typer(data_app, name="data")
+
+
+@data_app.command("info")
+def data_info(
+    path: DatasetPath,
+    sheet: Annotated[
+        str | None, typer.Option("--sheet", "--out", metavar="FILE.png", help="Draw a contact sheet.")
+    ] = None,
+    skip_bad: SkipBad = False,
+    split: Split = None,
+    episode_length: EpisodeLength = None,
+    json: Json = False,
+) -> None:
+    """Show a dataset's episodes, lengths, returns and keys."""
+    respond(json, "datasets", "info", path, sheet, _reading(split, episode_length, skip_bad))
+
+
+@data_app.command("convert")
+def data_convert(
+    path: DatasetPath,
+    out: NewDataset,
+    to: Format = "oneiro",
+    skip_bad: SkipBad = False,
+    split: Split = None,
+    episode_length: EpisodeLength = None,
+    json: Json = False,
+) -> None:
+    """Write a dataset in another format. The source is never changed."""
+    respond(json, "datasets", "convert", [path], out, to, _reading(split, episode_length, skip_bad))
+
+
+@data_app.command("combine")
+def data_combine(
+    paths: Annotated[list[str], typer.Argument(metavar="DATASET...", help="With the same keys, in any formats.")],
+    out: NewDataset,
+    to: Format = "oneiro",
+    skip_bad: SkipBad = False,
+    split: Split = None,
+    episode_length: EpisodeLength = None,
+    json: Json = False,
+) -> None:
+    """Write the episodes of several datasets as one."""
+    respond(json, "datasets", "convert", paths, out, to, _reading(split, episode_length, skip_bad))
+
+
+@data_app.command("verify")
+def data_verify(
+    path: DatasetPath,
+    reexecute: Annotated[bool, typer.Option("--reexecute", help="Also repeat the actions from each seed.")] = False,
+    env: Env = None,
+    split: Split = None,
+    episode_length: EpisodeLength = None,
+    json: Json = False,
+) -> None:
+    """Read every episode whole, and name the bad ones.
+
+    The exit status is 1 if there are any.
+    """
+    respond(json, "datasets", "verify", path, reexecute, env, _reading(split, episode_length))
+
+
+def _reading(split: str | None, episode_length: int | None, skip_bad: bool = False) -> dict[str, Any]:
+    return {"split": split, "episode_length": episode_length, "skip_bad": skip_bad}
 
 
 @app.command("list")

@@ -29,13 +29,15 @@ class _Options:
     seed: Annotated[int, Field(ge=0, le=BLOCK // 2)]
 
 
-def dream(run: str, out: str | None, env: str | None, checkpoint: str, options: dict[str, Any]) -> Answer:
+def dream(
+    run: str, out: str | None, env: str | None, data: str | None, checkpoint: str, options: dict[str, Any]
+) -> Answer:
     files, chosen = files_of(run), build(_Options, options, prefix="--")
     path = Path(out).expanduser() if out else shown(files.path) / "media" / "dream.mp4"
     video.check_destination(path)
     is_still = path.suffix.lower() == ".png"
     loaded = files.checkpoint(checkpoint_choice(checkpoint))
-    episodes = compare(files, loaded, env=env, **vars(chosen) | ({"episodes": 1} if is_still else {}))
+    episodes = compare(files, loaded, env=env, data=data, **vars(chosen) | ({"episodes": 1} if is_still else {}))
     if (longest := max(map(len, episodes))) <= chosen.context:
         raise OneiroError(
             f"every episode ended within the {chosen.context} rows that the model sees, so nothing was imagined",
@@ -45,15 +47,15 @@ def dream(run: str, out: str | None, env: str | None, checkpoint: str, options: 
     video.write_frames(path, [comparison_pictures.still(episodes[0])] if is_still else frames, _FRAMES_A_SECOND)
 
     errors, imagined = _mean_errors(episodes), sum(max(0, len(episode) - chosen.context) for episode in episodes)
-    data = {"run": str(shown(files.path)), "out": str(path), "episodes": len(episodes), "context": chosen.context}
-    data |= {"imagined_steps": imagined, "mean_absolute_error": errors}
+    report = {"run": str(shown(files.path)), "out": str(path), "episodes": len(episodes), "context": chosen.context}
+    report |= {"imagined_steps": imagined, "mean_absolute_error": errors}
     rows = [
-        ("model", f"{data['run']} at step {loaded.ledger.steps:,}"),
+        ("model", f"{report['run']} at step {loaded.ledger.steps:,}"),
         ("imagined", f"{imagined:,} steps in {len(episodes)} episodes, each after seeing {chosen.context} rows"),
         ("mean error", ", ".join(f"{key} {error:.3g}" for key, error in errors.items())),
         ("wrote", str(path)),
     ]
-    return Answer(data, table(rows))
+    return Answer(report, table(rows))
 
 
 def _mean_errors(episodes: list[Comparison]) -> dict[str, float]:

@@ -3,22 +3,44 @@
 from typing import Any
 
 from oneiro.cli.output import Answer, table
-from oneiro.cli.summary import describe_score, describe_verdict
+from oneiro.cli.summary import describe_measures, describe_score, describe_verdict, prediction_table
 from oneiro.core.errors import OneiroError, suggest
 from oneiro.runs import evidence
 from oneiro.runs.evaluation import Report
 from oneiro.runs.folder import shown
-from oneiro.runs.run import Run, checkpoint_choice, files_of
+from oneiro.runs.run import Run, RunFiles, checkpoint_choice, files_of
 
 _MOST_DIFFERENCES = 10
 
 
 def evaluate(
-    run: str, goal: str | None, env: str | None, episodes: int | None, actions: str | None, checkpoint: str
+    run: str, checkpoint: str, playing: dict[str, Any], data: str | None, skip_bad: bool, reach: dict[str, int]
+) -> Answer:
+    files, given = files_of(run), [name for name, value in playing.items() if value is not None]
+    if data and given:
+        raise OneiroError(f"--{given[0]} is for playing, and --data for measuring on recordings", "give one of them")
+    can_play = files.has_agent and (files.info["has_env"] or files.recipe.original_env.id)
+    if not data and (given or can_play):
+        return _play(files, checkpoint, **playing)
+    section = ({"path": data} if data else {}) | ({"skip_bad": True} if skip_bad else {})
+    report = evidence.evaluate_on_data(run, section or None, checkpoint=checkpoint_choice(checkpoint), **reach)
+    answer = {"run": str(shown(files.path)), "steps": Run(files).steps, "mean_return": None, "passed": None} | report
+    which = "held-out " * report["held_out"]
+    rows = [
+        ("model", f"{answer['run']} at step {report['checkpoint']['step']:,}"),
+        (
+            "measured",
+            f"{report['episodes']:,} {which}episode{'s' * (report['episodes'] != 1)}{describe_measures(report)}",
+        ),
+    ]
+    return Answer(answer, "\n\n".join(filter(None, [table(rows), prediction_table(report)])))
+
+
+def _play(
+    files: RunFiles, checkpoint: str, goal: str | None, env: str | None, episodes: int | None, actions: str | None
 ) -> Answer:
     if actions not in (None, "greedy", "sampled", "both"):
         raise OneiroError(f"--actions cannot be {actions}", suggest(str(actions), ["greedy", "sampled", "both"]))
-    files = files_of(run)
     loaded = files.checkpoint(checkpoint_choice(checkpoint))
     # With both, the goal's own way of playing comes first and gives the verdict.
     reports = [evidence.evaluate_checkpoint(files, loaded, env, goal, episodes, None if actions == "both" else actions)]

@@ -10,10 +10,11 @@ from oneiro.cli.summary import summarise
 from oneiro.core.errors import OneiroError
 from oneiro.runs.metrics import series
 from oneiro.runs.recipe import recipe_schema, resolve
-from oneiro.runs.run import load
+from oneiro.runs.run import files_of, load
 from oneiro.runs.sheets import load_sheet, overlay, shipped
 from oneiro.runs.yaml_files import parse_overrides, to_yaml
 
+_RETURN, _LOSS = ("return", "episode/return", "return of training episodes"), ("loss", "loss/total", "training loss")
 _WIDTH, _HEIGHT = 60, 8
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
@@ -34,14 +35,16 @@ def show(name: str, overrides: list[str], schema: bool) -> Answer:
 def _show_run(path: Path) -> Answer:
     run = load(path)
     summary = summarise(run)
-    steps, returns = series(run.metrics(), "episode/return")
-    text = f"{summary.text}\n\n{_chart(steps, returns)}" if steps else summary.text
-    return Answer(summary.data | {"curve": {"step": steps, "return": returns}, "config": run.config}, text)
+    offline = files_of(run).recipe.is_offline
+    name, metric, title = _LOSS if offline else _RETURN
+    steps, values = series(run.metrics(), metric)
+    text = f"{summary.text}\n\n{_chart(steps, values, title)}" if steps else summary.text
+    return Answer(summary.data | {"curve": {"step": steps, name: values}, "config": run.config}, text)
 
 
-def _chart(steps: list[int], returns: list[float]) -> str:
-    """Draw the return of training episodes in block characters."""
-    groups = np.array_split(np.column_stack([steps, returns]), min(len(steps), _WIDTH))
+def _chart(steps: list[int], values: list[float], title: str) -> str:
+    """Draw a curve in block characters."""
+    groups = np.array_split(np.column_stack([steps, values]), min(len(steps), _WIDTH))
     columns = np.interp(np.linspace(steps[0], steps[-1], _WIDTH), *np.array([g.mean(0) for g in groups]).T)
     low, high = columns.min(), columns.max()
     eighths = 1 + np.rint((columns - low) / ((high - low) or 1) * (8 * _HEIGHT - 1)).astype(int)
@@ -50,4 +53,4 @@ def _chart(steps: list[int], returns: list[float]) -> str:
         f"{labels.get(row, ''):>8} │" + "".join(_EIGHTHS[n] for n in np.clip(eighths - 8 * row, 0, 8))
         for row in reversed(range(_HEIGHT))
     ]
-    return "\n".join([*lines, f"{'':>10}return of training episodes, steps {steps[0]:,} to {steps[-1]:,}"])
+    return "\n".join([*lines, f"{'':>10}{title}, steps {steps[0]:,} to {steps[-1]:,}"])

@@ -1,6 +1,7 @@
 """Runs and scores, as data and in words."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from oneiro.cli.output import Answer, table
@@ -14,6 +15,19 @@ _REASONS = {
     "goal": "an evaluation met the goal",
     "plateau": "evaluations stopped improving",
     "callback": "a callback stopped it",
+}
+
+
+_MEASURES = {
+    "psnr": "PSNR in dB",
+    "baseline_psnr": "  the better baseline",
+    "shuffled_psnr": "  with shuffled actions",
+    "predicts_well": "  predicts well",
+    "error": "error in deviations",
+    "baseline_error": "  the better baseline",
+    "shuffled_error": "  with shuffled actions",
+    "reward_error": "reward error",
+    "baseline_reward_error": "  the median reward",
 }
 
 
@@ -33,21 +47,48 @@ def summarise(run: Run) -> Answer:
     }
     data |= {key: (evidence or {}).get(key) for key in ("mean_return", "interval", "passed", "checkpoint")}
     why = f": {_REASONS.get(reason, reason).splitlines()[0]}" if reason else ""
+    data |= {"data": recipe.data and recipe.data.path, "held_out": (evidence or {}).get("held_out")}
+    subject = shown(Path(data["data"])) if recipe.is_offline else recipe.env.id or "a Python callable"
     rows = [
-        (
-            "run",
-            f"{data['run']} ({recipe.algo_name} on {recipe.env.id or 'a Python callable'}, seed {recipe.seed})",
-        ),
+        ("run", f"{data['run']} ({recipe.algo_name} on {subject}, seed {recipe.seed})"),
         ("status", f"{run.status} at step {run.steps:,}{why}"),
     ]
     if evidence:
-        score = describe_score(evidence["mean_return"], evidence["interval"], data["episodes"], recipe.protocol)
-        rows.append(("evidence", f"{score} of {evidence.get('env') or 'it'}"))
-        rows.append(("agent", f"the checkpoint at step {evidence['checkpoint']['step']:,}"))
+        if evidence["episodes"]:
+            score = describe_score(evidence["mean_return"], evidence["interval"], data["episodes"], recipe.protocol)
+            rows.append(("evidence", f"{score} of {evidence.get('env') or 'it'}"))
+        if held := data["held_out"]:
+            rows.append(
+                ("held out", f"{held['episodes']:,} episode{'s' * (held['episodes'] != 1)}{describe_measures(held)}")
+            )
+        rows.append(
+            ("agent" if files.has_agent else "model", f"the checkpoint at step {evidence['checkpoint']['step']:,}")
+        )
         if evidence["passed"] is not None:
             over = ", but over its budget" if evidence["passed"] and evidence.get("within_budget") is False else ""
             rows.append(("goal", describe_verdict(recipe.protocol, evidence["passed"]) + over))
-    return Answer(data, table(rows))
+    return Answer(data, "\n\n".join(filter(None, [table(rows), prediction_table(data["held_out"] or {})])))
+
+
+def describe_measures(report: dict[str, Any]) -> str:
+    return "".join(
+        f", {name.replace('_', ' ')} {value:.4g}" for name, value in report.items() if isinstance(value, float)
+    )
+
+
+def prediction_table(report: dict[str, Any]) -> str:
+    """Return a few horizons of a world model's report, or nothing for another."""
+    if "horizon" not in report:
+        return ""
+    shown_steps = sorted(
+        {step for step in (1, 2, 5, 10, 20, 50) if step < len(report["horizon"])} | {report["horizon"][-1]}
+    )
+    rows = [(f"steps after seeing {report['context']}", *map(str, shown_steps))]
+    for name, label in _MEASURES.items():
+        if values := report.get(name):
+            cells = (values[step - 1] for step in shown_steps)
+            rows.append((label, *(("yes" if x else "no") if isinstance(x, bool) else f"{x:.3g}" for x in cells)))
+    return table(rows)
 
 
 def describe_score(mean: float, interval: Sequence[float] | None, episodes: int, goal: Goal) -> str:

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 PyTree: TypeAlias = Any
 Metrics: TypeAlias = dict[str, Array]
 State = TypeVar("State")
-Advance: TypeAlias = Callable[[Any, "Source"], tuple[Any, Metrics]]
+Advance: TypeAlias = Callable[[Any, Any], tuple[Any, Metrics]]
+"""From a state and a `Source`, or a `DataSource`, to the next state and metrics."""
 
 
 @runtime_checkable
@@ -136,6 +137,27 @@ class Replay(Protocol):
 
 
 @dataclass(frozen=True)
+class WindowPlan:
+    """The batches of recordings that an algorithm asks for."""
+
+    batch: int
+    length: int
+    """Rows in each window. Those past the end of its episode are padding."""
+    observed: int | None = None
+    """If set, only so many first rows have observations, and a window may begin at any row that has an action."""
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """What recordings hold besides observations. In rows, what they lack is zero."""
+
+    actions: bool
+    rewards: bool
+    instructions: bool
+    """Whether episodes differ in theirs, which rows then have as `extras["instruction"]`."""
+
+
+@dataclass(frozen=True)
 class Setup:
     """What an algorithm is told about its run. It is hashable, so it can be a static argument."""
 
@@ -148,6 +170,8 @@ class Setup:
     """The devices that batches are spread over, if there are several."""
     compiler_options: tuple[tuple[str, Any], ...] = ()
     """The algorithm's own options for XLA."""
+    recorded: Recorded | None = None
+    """Set in a run that trains on recordings alone."""
 
 
 class Source(Protocol):
@@ -179,6 +203,16 @@ class Source(Protocol):
         """Call `advance` several times, as one compiled loop where possible, and average its metrics."""
 
 
+class DataSource(Protocol):
+    """Where an algorithm gets batches of recordings. Each batch counts as one step."""
+
+    def draw(self) -> Step:
+        """Return (batch, length) rows, with the extras `padding` and `gap`. No window crosses an episode's end."""
+
+    def call(self, update: Callable[..., Any], *arrays: PyTree) -> Any:
+        """As `Source.call`."""
+
+
 @dataclass(frozen=True)
 class Stage:
     """One part of training. Stages run in order on the same state."""
@@ -199,7 +233,8 @@ class Algorithm(Protocol):
 
     These members are optional: `replay(setup)` returns a `ReplayPlan`, `world_model(state)` a `WorldModel`,
     `activation_bytes(setup)` the memory that an update works in; `presets` maps the values of a `preset` setting
-    to other defaults, and `compiler_options` go to XLA.
+    to other defaults, and `compiler_options` go to XLA. `offline()` returns the `OfflineAlgorithm` that trains on
+    recordings alone, and `needs_data` says that there is no other way.
     """
 
     @property
@@ -210,3 +245,16 @@ class Algorithm(Protocol):
     def stages(self) -> Sequence[Stage]: ...
 
     def policy(self, state: PyTree, *, greedy: bool) -> Policy: ...
+
+
+class OfflineAlgorithm(Protocol):
+    """Trains on recordings. It is hashable, and has `policy` as an `Algorithm` does, or `world_model`, or both."""
+
+    def init(self, setup: Setup, key: Array) -> PyTree: ...
+
+    def windows(self, setup: Setup) -> WindowPlan: ...
+
+    def stages(self) -> Sequence[Stage]: ...
+
+    def validate(self, state: PyTree, rows: Step, key: Array, setup: Setup) -> Metrics:
+        """Measure a batch without learning from it. The lowest `loss` on held-out ones makes the best checkpoint."""

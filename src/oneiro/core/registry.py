@@ -53,6 +53,7 @@ ALGORITHMS: Registry[type[Algorithm]] = Registry(
     "oneiro.algorithms",
     {
         "a2c": "oneiro.algorithms.a2c:A2C",
+        "bc": "oneiro.algorithms.bc:BC",
         "dreamer-v3": "oneiro.algorithms.dreamer_v3:DreamerV3",
         "ppo": "oneiro.algorithms.ppo:PPO",
     },

@@ -50,11 +50,8 @@ class Spec:
 
     def select(self, patterns: Sequence[str] | None, setting: str) -> Self:
         """Keep the observations whose keys match a pattern of this setting, or all if there are none."""
-        keys = [field.key for field in self.obs]
-        for pattern in patterns or ():
-            if not any(_matches(key, [pattern]) for key in keys):
-                raise OneiroError(f"{setting} names {pattern}, which is not observed", suggest(pattern, keys))
-        return replace(self, obs=tuple(field for field in self.obs if _matches(field.key, patterns or ["*"])))
+        keys = select_keys([field.key for field in self.obs], patterns, setting)
+        return replace(self, obs=tuple(field for field in self.obs if field.key in keys))
 
     def newest_frame(self, obs: dict[str, Array]) -> dict[str, Array]:
         if self.frames == 1:
@@ -96,6 +93,13 @@ class ModelSpec:
     predicts_end: bool = True
     context: int = 1
     """How many rows it should observe before it is asked to predict."""
+
+
+def select_keys(keys: list[str], patterns: Sequence[str] | None, setting: str) -> list[str]:
+    for pattern in patterns or ():
+        if not any(_matches(key, [pattern]) for key in keys):
+            raise OneiroError(f"{setting} names {pattern}, which is not observed", suggest(pattern, keys))
+    return [key for key in keys if _matches(key, patterns or ["*"])]
 
 
 def _matches(key: str, patterns: Sequence[str]) -> bool:

@@ -185,6 +185,6 @@ def _named(column: Any, name: str) -> Column:
 
     def read(start: int, stop: int) -> np.ndarray:
         with reading(name):
-            return np.require(column[start:stop], requirements="EW")
+            return np.require(np.asarray(column[start:stop]), requirements=["W"])
 
     return Column(tuple(column.shape), np.dtype(column.dtype), read)

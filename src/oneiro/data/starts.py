@@ -7,6 +7,7 @@ import numpy as np
 
 from oneiro.core.spec import Spec
 from oneiro.core.step import Array, Step
+from oneiro.data.recordings import Recordings
 from oneiro.data.replay import Ring
 from oneiro.numerics.trees import leaves_by_name
 
@@ -39,6 +40,17 @@ def starts_of(ring: Ring, context: int) -> Starts | None:
     rows = jax.tree.map(lambda x: np.array(x)[:count], rows._replace(extras={}))
     rows.first[:, 0] = True
     return Starts(rows, np.int32(max(1, elapsed.max())))
+
+
+def recorded_starts(recordings: Recordings, context: int) -> Starts:
+    """Return the starts of episodes from all over a dataset. Of a single episode, any row may serve."""
+    seen, random = recordings.seen, np.random.default_rng(0)
+    episode = random.permutation(np.flatnonzero(seen >= min(context, seen.max())))[:COUNT]
+    offset = np.zeros(len(episode), int)
+    if len(episode) == 1:  # A stream has one beginning, which is no more a start than any other frame.
+        offset = random.permutation(max(1, seen[episode[0]] - context + 1))[:COUNT]
+    rows = recordings.read(np.resize(episode, len(offset)), offset, context)._replace(extras={})
+    return Starts(rows, np.int32(max(1, recordings.episodes["rows"].max() - 1)))
 
 
 def stored_starts(arrays: dict[str, np.ndarray], spec: Spec) -> Starts:

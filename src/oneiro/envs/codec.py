@@ -38,7 +38,7 @@ class Codec:
                 "set env.pixels=true to observe rendered pictures",
             )
         self._frames = settings.frame_stack
-        self._read = {field.key: read for field, read in readers}
+        self.readers = {field.key: read for field, read in readers}
         self._write = {field.key: write for field, write in writers}
         self.frame_fields = tuple(field for field, _ in readers)
         self.spec = Spec(
@@ -47,7 +47,7 @@ class Codec:
 
     def read(self, raw: dict[str, Array], xp: ModuleType = np) -> dict[str, Array]:
         """Return fresh arrays that hold one frame of each observation."""
-        return {key: read(raw[key], xp) for key, read in self._read.items()}
+        return {key: read(raw[key], xp) for key, read in self.readers.items()}
 
     def write(self, action: Action, xp: ModuleType = np) -> dict[str, Array]:
         """Return actions that lie inside the environment's space, in its dtypes."""

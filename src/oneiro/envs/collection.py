@@ -10,6 +10,7 @@ import numpy as np
 from oneiro.core.interfaces import Policy, PyTree, Replay, Setup
 from oneiro.core.step import Array, Step
 from oneiro.envs.acting import HostActor
+from oneiro.envs.codec import Codec
 from oneiro.envs.compiled import CompiledEnv, Position
 from oneiro.envs.compiled_faults import raise_fault
 from oneiro.envs.host import HostEnv
@@ -22,6 +23,7 @@ class Collector(Protocol):
     """Holds an environment's position between pieces of work."""
 
     setup: Setup
+    codec: Codec
     replay: Any
     """The replay that collected rows join, or None. It is given once the environment has started."""
 
@@ -45,7 +47,7 @@ class CompiledCollector:
     """A `Collector` that compiles each piece of work whole, collection and updates together, if its replay allows."""
 
     def __init__(self, env: CompiledEnv, setup: Setup) -> None:
-        self._env, self.setup = env, setup
+        self._env, self.setup, self.codec = env, setup, env.codec
         self.replay: Any = None
         self._reset = jax.jit(lambda seeds: spread(env.reset(seeds), setup.mesh))
         options = dict(setup.compiler_options)
@@ -103,7 +105,7 @@ class HostCollector:
     """A `Collector` whose work runs as Python, with one call of the policy for each row."""
 
     def __init__(self, env: HostEnv, setup: Setup) -> None:
-        self._env, self.setup = env, setup
+        self._env, self.setup, self.codec = env, setup, env.codec
         self.replay: Any = None
         self.save, self.restore = env.save, env.restore
 

@@ -16,8 +16,8 @@ from oneiro.envs.keys import DYNAMICS, RESET, episode_key
 class GymnasiumView(gymnasium.Env):
     """A seed and actions give the same episode here as in a lane of the compiled environment."""
 
-    def __init__(self, simulator: Simulator) -> None:
-        self._simulator = simulator
+    def __init__(self, simulator: Simulator, time_limit: int | None = None) -> None:
+        self._simulator, self._time_limit = simulator, time_limit or simulator.time_limit
         self.observation_space = simulator.observation_space
         self.action_space = simulator.action_space
         self._observations = FlatSpace(self.observation_space, "obs")
@@ -39,7 +39,7 @@ class GymnasiumView(gymnasium.Env):
         self._state, seen, reward, terminal = self._step(self._state, action, self._seed, self._elapsed)
         self._elapsed += 1
         obs, info = self._to_host(*seen)
-        return obs, float(reward), bool(terminal), self._elapsed == self._simulator.time_limit, info
+        return obs, float(reward), bool(terminal), self._elapsed == self._time_limit, info
 
     def _pure_reset(self, seed: Array) -> PyTree:
         state = self._simulator.reset(episode_key(RESET, seed))

@@ -25,7 +25,7 @@ class Lanes:
                 "the environment's callable returned the same object twice",
                 "create a new environment on each call, as in env=lambda: MyEnv()",
             )
-        self._envs = [_wrap(env, settings) for env in envs]
+        self._envs = [wrap(env, settings) for env in envs]
         self.lanes = len(envs)
         self.codec = Codec(self._envs[0].observation_space, self._envs[0].action_space, settings)
         self._raw = {
@@ -88,7 +88,8 @@ class Lanes:
         self._mask[lane] = True if mask is None else mask
 
 
-def _wrap(env: gymnasium.Env, settings: EnvSettings) -> gymnasium.Env:
+def wrap(env: gymnasium.Env, settings: EnvSettings) -> gymnasium.Env:
+    """Apply the time limit, the action repeat and rendering."""
     if settings.time_limit:
         env = wrappers.TimeLimit(env, settings.time_limit)
     if settings.action_repeat > 1:

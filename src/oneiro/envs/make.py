@@ -18,7 +18,7 @@ from oneiro.core.registry import SUITES
 from oneiro.envs.backend import Backend
 from oneiro.envs.gymnasium_ids import explain_failure, gymnasium_factory
 from oneiro.envs.host import HostEnv
-from oneiro.envs.lanes import Lanes
+from oneiro.envs.lanes import Lanes, wrap
 from oneiro.envs.settings import EnvSettings
 from oneiro.envs.vector import VectorLanes
 
@@ -70,6 +70,20 @@ def open_env(
         yield env
 
 
+@contextlib.contextmanager
+def open_single(settings: EnvSettings, factory: Factory | None, run_folder: Path | None) -> Iterator[gymnasium.Env]:
+    """Open one environment, whose steps are those of a lane but whose values are in its own spaces."""
+    made = _make(_resolve(settings, factory, run_folder))
+    if not isinstance(made, gymnasium.Env | VectorEnv):
+        from oneiro.envs.gymnasium_view import GymnasiumView
+
+        made = GymnasiumView(made, settings.time_limit)
+    with contextlib.closing(made):
+        if isinstance(made, VectorEnv):
+            raise OneiroError("this is a vector environment, and a single one is needed", "name one with --env")
+        yield wrap(made, settings)
+
+
 def split_env(env: Any, known_id: str | None = None) -> tuple[str | None, Factory | None]:
     """Return what a user gave as `env` as an id or as a factory. The class that `known_id` names is that id."""
     if isinstance(env, str):
@@ -109,13 +123,17 @@ def moved_to(original: EnvSettings, env_id: str | None, kwargs: dict[str, Any]) 
     )
 
 
+def missing_callable() -> OneiroError:
+    return OneiroError(
+        "this run's environment was a Python callable, which is not stored",
+        "pass it again as env=..., or name it on the command line as module:Class",
+    )
+
+
 def _resolve(settings: EnvSettings, factory: Factory | None, run_folder: Path | None) -> Factory:
     if settings.id is None:
         if factory is None:
-            raise OneiroError(
-                "this run's environment was a Python callable, which is not stored",
-                "pass it again as env=..., or name it on the command line as module:Class",
-            )
+            raise missing_callable()
         return functools.partial(factory, **settings.kwargs)
     prefix, colon, name = settings.id.partition(":")
     if not colon or prefix not in SUITES:

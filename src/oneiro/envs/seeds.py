@@ -1,19 +1,29 @@
-"""Episode seeds. Evidence, checkpoint selection and training each own a block, so they never overlap."""
+"""Episode seeds. Evidence, checkpoint selection, training and recording each own a block, so they never overlap."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from oneiro.core.step import Array
 
 BLOCK = 2**29
-EVIDENCE, SELECTION, TRAINING = 0, BLOCK, 2 * BLOCK
+EVIDENCE, SELECTION, TRAINING, RECORDING = range(0, 4 * BLOCK, BLOCK)
 
 
 def training_seeds(run_seed: int, lanes: int) -> np.ndarray:
     """Return the seed of each lane's first training episode."""
-    offset = int(np.random.SeedSequence(run_seed).generate_state(1)[0])
-    return (TRAINING + (offset + np.arange(lanes)) % BLOCK).astype(np.int32)
+    return (TRAINING + (_offset(run_seed) + np.arange(lanes)) % BLOCK).astype(np.int32)
+
+
+def recording_seeds(seed: int) -> Iterator[int]:
+    """Yield the seeds of recorded episodes. Neighbouring values of `seed` start far apart."""
+    return (RECORDING + (_offset(seed) + episode) % BLOCK for episode in range(BLOCK))
 
 
 def next_seeds(seeds: Array) -> Array:
     """Return each lane's following seed. Lanes take turns through the block and wrap inside it."""
     return seeds - seeds % BLOCK + (seeds + len(seeds)) % BLOCK
+
+
+def _offset(seed: int) -> int:
+    return int(np.random.SeedSequence(seed).generate_state(1)[0])

@@ -102,7 +102,7 @@ class PythonSource:
         return carry, rollout
 
     def call(self, update: Callable[..., Any], *arrays: PyTree) -> Any:
-        return _compiled(update, len(arrays), self.setup.compiler_options)(*arrays, self.setup, self.progress)
+        return compiled(update, len(arrays), self.setup.compiler_options)(*arrays, self.setup, self.progress)
 
     def repeat(self, advance: Work, state: State, times: int) -> tuple[State, Metrics]:
         history = []
@@ -113,7 +113,7 @@ class PythonSource:
 
 
 @functools.lru_cache(maxsize=16)
-def _compiled(update: Callable[..., Any], setup_index: int, options: tuple) -> Callable[..., Any]:
+def compiled(update: Callable[..., Any], setup_index: int, options: tuple) -> Callable[..., Any]:
     return jax.jit(update, static_argnums=setup_index, compiler_options=dict(options))
 
 

@@ -11,8 +11,9 @@ algo:
   recurrent_units: 256
   classes: 8
   discount: 0.99
-  entropy_weight: 1e-3
-  train_ratio: 32
+  normalise_observations: false
+  entropy_weight: 3e-4
+  train_ratio: 24
   learning_rate: {start: 1e-3, end: 2e-4}
 trainer:
   eval_every: null

@@ -1,5 +1,6 @@
 """Real episodes beside what a run's world model imagines under the same actions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,10 +10,12 @@ import numpy as np
 from oneiro.core.interfaces import Policy, Source, WorldModel
 from oneiro.core.spec import Field
 from oneiro.core.step import Step
+from oneiro.data.recordings import Recordings
 from oneiro.models.rollouts import decoded, encode, require_decoder, rollout
 from oneiro.numerics.trees import swap_axes
 from oneiro.runs.checkpoints import Checkpoint
 from oneiro.runs.evidence import open_goal_env
+from oneiro.runs.held_out import unseen
 from oneiro.runs.run import RunFiles
 
 
@@ -20,7 +23,6 @@ from oneiro.runs.run import RunFiles
 class Comparison:
     """One episode, or its beginning. Observations are single frames."""
 
-    seed: int
     fields: tuple[Field, ...]
     context: int
     """The rows that the model saw. Its side holds reconstructions there, and imagination after them."""
@@ -35,27 +37,50 @@ class Comparison:
 
 
 def compare(
-    files: RunFiles, checkpoint: Checkpoint, *, episodes: int, context: int, steps: int, seed: int, env: str | None
+    files: RunFiles,
+    checkpoint: Checkpoint,
+    *,
+    episodes: int,
+    context: int,
+    steps: int,
+    seed: int,
+    env: str | None = None,
+    data: str | None = None,
 ) -> list[Comparison]:
-    """Let the run's agent play, and let the model dream on from each episode's first rows."""
+    """Let the model dream on from the first rows of recorded episodes, or of those that the run's agent plays."""
     model, _ = files.world_model(checkpoint)
     require_decoder(model)
-    goal, spec = replace(files.recipe.protocol, episodes=episodes), files.codec.spec
-    policy = files.policy(checkpoint, greedy=goal.actions == "greedy")
+    spec, comparisons = files.codec.spec, list[Comparison]()
     fields = tuple(field for field in files.codec.frame_fields if field.key in {f.key for f in model.spec.obs})
-    comparisons: list[Comparison] = []
-    with open_goal_env(files.recipe, goal, spec, files.factory, files.path, env) as collector:
-        play = partial(_play, context + steps - 1)
+    if data or (not env and not files.has_agent):
+        batches = _recorded(unseen(files, checkpoint, data)[0], episodes, context + steps, seed)
+    else:
+        batches = _played(files, checkpoint, episodes, context + steps, seed, env)
+    for rows in batches:
+        obs, reward = _dream(model, rows, context, jax.random.key(seed + len(comparisons)))
+        columns = swap_axes((spec.newest_frame(rows.obs), spec.newest_frame(obs), rows.reward, reward))
+        for lane, last in enumerate(rows.last.T):
+            length = last.argmax() + 1 if last.any() else len(last)
+            episode = jax.tree.map(lambda x, lane=lane, length=length: x[lane, :length], columns)
+            comparisons.append(Comparison(fields, context, *episode))
+    return comparisons[:episodes]
+
+
+def _recorded(recordings: Recordings, episodes: int, length: int, seed: int) -> Iterator[Step]:
+    chosen = np.roll(np.arange(len(recordings.episodes)), -seed)[:episodes]
+    rows = swap_axes(recordings.read(chosen, np.zeros_like(chosen), length))
+    yield rows._replace(last=np.arange(length)[:, None] == recordings.seen[chosen] - 1, extras={})
+
+
+def _played(
+    files: RunFiles, checkpoint: Checkpoint, episodes: int, length: int, seed: int, env: str | None
+) -> Iterator[Step]:
+    goal = replace(files.recipe.protocol, episodes=episodes)
+    policy, play = files.policy(checkpoint, greedy=goal.actions == "greedy"), partial(_play, length - 1)
+    with open_goal_env(files.recipe, goal, files.codec.spec, files.factory, files.path, env) as collector:
         for first_seed in range(seed, seed + episodes, collector.setup.lanes):
             collector.start(first_seed + np.arange(collector.setup.lanes, dtype=np.int32), once=True)
-            rows = collector.run(play, policy, 0)[1]._replace(extras={})
-            obs, reward = _dream(model, rows, context, jax.random.key(first_seed))
-            columns = swap_axes((spec.newest_frame(rows.obs), spec.newest_frame(obs), rows.reward, reward))
-            for lane, last in enumerate(rows.last.T):
-                length = last.argmax() + 1 if last.any() else len(last)
-                episode = jax.tree.map(lambda x, lane=lane, length=length: x[lane, :length], columns)
-                comparisons.append(Comparison(first_seed + lane, fields, context, *episode))
-    return comparisons[:episodes]
+            yield collector.run(play, policy, 0)[1]._replace(extras={})
 
 
 def _play(length: int, policy: Policy, source: Source) -> tuple[Policy, Step]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from oneiro.core.errors import warn
 from oneiro.envs.settings import EnvSettings
 from oneiro.models.dream import Dream
 from oneiro.runs.run import CheckpointChoice, RunFiles
@@ -18,6 +19,8 @@ class _DreamSuite:
     def make(self, name: str, checkpoint: CheckpointChoice = "best") -> Dream:
         files = RunFiles(name)
         model, starts = files.world_model(files.checkpoint(checkpoint))
+        if not model.spec.predicts_reward:
+            warn(f"the recordings that {name} learned from had no rewards, so its dream pays none")
         return Dream(model, files.codec, starts)
 
     def reference(self, name: str, settings: EnvSettings) -> EnvSettings:
@@ -27,7 +30,7 @@ class _DreamSuite:
         """
         files = RunFiles(name)
         real = files.recipe.original_env
-        model = files.model_of(state_shapes(files.recipe.algo, files.setup))
+        model = files.model_of(state_shapes(files.recipe.learner, files.setup))
         if real.id is None or model.spec.obs != files.codec.spec.obs:
             real = replace(real, id=settings.id, kwargs=settings.kwargs, time_limit=None)
         return replace(

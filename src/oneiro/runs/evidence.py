@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from oneiro.runs.checkpoints import Checkpoint
 from oneiro.runs.evaluation import Report, open_for_evaluation, play, warn_of_cuts
 from oneiro.runs.folder import shown
 from oneiro.runs.goal import Actions, Goal, load_goal
+from oneiro.runs.held_out import measure, unseen
+from oneiro.runs.prediction import CONTEXT, HORIZON
 from oneiro.runs.recipe import Recipe
 from oneiro.runs.run import CheckpointChoice, Run, RunFiles, files_of
 from oneiro.runs.sheets import flatten
@@ -46,6 +48,29 @@ def evaluate(
     return evaluate_checkpoint(files, files.checkpoint(checkpoint), env, goal, episodes, actions)
 
 
+def evaluate_on_data(
+    run: RunLike,
+    data: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    *,
+    context: int = CONTEXT,
+    horizon: int = HORIZON,
+    checkpoint: CheckpointChoice = "best",
+) -> dict[str, Any]:
+    """Measure how well a run predicts recordings: a path, a `data` section, or by default its own held-out episodes."""
+    files = files_of(run)
+    settings.build(_Reach, {"context": context, "horizon": horizon})
+    loaded = files.checkpoint(checkpoint)
+    held, is_own = unseen(files, loaded, data)
+    report = measure(files, files.state(loaded), held, context, horizon)
+    return {"checkpoint": {"step": loaded.ledger.steps, "sha256": loaded.sha256}, "held_out": is_own} | report
+
+
+@dataclass
+class _Reach:
+    context: settings.Count
+    horizon: settings.Count
+
+
 def evaluate_checkpoint(
     files: RunFiles,
     checkpoint: Checkpoint,
@@ -68,8 +93,12 @@ def play_goal(
     env: str | Factory | None = None,
     stop: threading.Event | None = None,
 ) -> Report:
+    if not (files.info["has_env"] or env or goal_task(files.recipe, goal).id):
+        raise OneiroError(
+            f"{shown(files.path)} learned from recordings that name no environment", "give one with --env or --goal"
+        )
     with open_goal_env(files.recipe, goal, files.codec.spec, files.factory, files.path, env) as collector:
-        report = play(collector, policy, goal, stop)
+        report = play(collector, files.placed(policy, collector.codec), goal, stop)
     warn_of_cuts(report)
     return report
 
@@ -79,6 +108,12 @@ def open_goal_env(
     recipe: Recipe, goal: Goal, spec: Spec, factory: Factory | None, path: Path | None, env: Any = None
 ) -> Iterator[Collector]:
     """Open the goal's environment, or `env` in its place, as the recipe's agent sees it."""
+    task, factory = chosen_task(recipe, goal, factory, env)
+    with open_for_evaluation(task, factory, goal.episodes, Setup(spec, recipe.algo.lanes), path) as collector:
+        yield collector
+
+
+def chosen_task(recipe: Recipe, goal: Goal, factory: Factory | None, env: Any) -> tuple[EnvSettings, Factory | None]:
     task = goal_task(recipe, goal)
     if env is not None:
         env_id, factory = split_env(env, task.id or recipe.env.id)
@@ -87,8 +122,7 @@ def open_goal_env(
         if kwargs is None and task.kwargs:
             warn(f"env.kwargs ({', '.join(task.kwargs)}) belong to {task.id}, and are not passed to this environment")
         task = moved_to(reference_of(task), env_id, kwargs or {})
-    with open_for_evaluation(task, factory, goal.episodes, Setup(spec, recipe.algo.lanes), path) as collector:
-        yield collector
+    return task, factory
 
 
 def goal_task(recipe: Recipe, goal: Goal) -> EnvSettings:
@@ -100,21 +134,24 @@ def goal_task(recipe: Recipe, goal: Goal) -> EnvSettings:
     return replace(moved_to(original, original.id, original.kwargs), **given)
 
 
-def describe_evidence(recipe: Recipe, checkpoint: Checkpoint, report: Report) -> dict[str, Any]:
-    """Return the content of evidence.json."""
-    goal, step = report.goal, checkpoint.ledger.steps
-    episodes = zip(report.seeds, report.returns, report.lengths, strict=True)
+def describe_evidence(
+    recipe: Recipe, checkpoint: Checkpoint, report: Report | None, held_out: dict[str, Any] | None
+) -> dict[str, Any]:
+    """Return the content of evidence.json. A run without an environment or an agent has played no episodes."""
+    goal, step = recipe.protocol, checkpoint.ledger.steps
+    episodes = zip(report.seeds, report.returns, report.lengths, strict=True) if report else ()
     return {
-        "passed": report.passed,
-        "mean_return": report.mean_return,
-        "interval": list(interval) if (interval := report.interval) else None,
+        "passed": report and report.passed,
+        "mean_return": report and report.mean_return,
+        "interval": list(report.interval) if report and report.interval else None,
         "goal": settings.dump(goal) if recipe.goal else None,
         "within_budget": step <= recipe.step_limit if recipe.step_limit else None,
-        "env": goal_task(recipe, goal).id,
+        "env": report and goal_task(recipe, goal).id,
         "actions": goal.actions,
         "max_steps": goal.max_steps,
-        "cut": report.cut,
+        "cut": report.cut if report else 0,
         "checkpoint": {"step": step, "sha256": checkpoint.sha256},
+        "held_out": held_out,
         "episodes": [{"seed": seed, "return": score, "length": length} for seed, score, length in episodes],
     }
 
@@ -131,14 +168,23 @@ def verify(run: RunLike, *, env: str | Factory | None = None) -> tuple[Report | 
         raise
     except OneiroError as error:
         return None, [f"the evidence's checkpoint cannot be used: {str(error).splitlines()[0]}"]
-    report = evaluate_checkpoint(files, checkpoint, env)
-    said, found = _by_name(stored), _by_name(describe_evidence(files.recipe, checkpoint, report))
+    report, held_out = evaluate_checkpoint(files, checkpoint, env) if stored["episodes"] else None, None
+    if stored.get("held_out"):
+        held, is_own = unseen(files, checkpoint)
+        if not is_own:
+            return report, ["the recordings are not those that the run trained on"]
+        held_out = measure(files, files.state(checkpoint), held)
+    said, found = _by_name(stored), _by_name(describe_evidence(files.recipe, checkpoint, report, held_out))
     names = [name for name in found | said if name != "format" and not _same(said.get(name), found.get(name))]
     return report, [f"{name}: the evidence says {said.get(name)}, the repeat {found.get(name)}" for name in names]
 
 
 def _by_name(evidence: dict[str, Any]) -> dict[str, Any]:
-    return flatten({key: dict(enumerate(v)) if isinstance(v, list) else v for key, v in evidence.items()})
+    def keyed(value: Any) -> Any:
+        pairs = enumerate(value) if isinstance(value, list) else value.items() if isinstance(value, dict) else None
+        return value if pairs is None else {key: keyed(part) for key, part in pairs}
+
+    return flatten(keyed(evidence))
 
 
 def _same(said: Any, found: Any) -> bool:

@@ -33,6 +33,8 @@ class _Info:
     status: str
     reason: str | None
     steps: int
+    has_env: bool
+    recorded: dict[str, bool] | None
     spaces: dict[str, Any]
     fixed_settings: dict[str, Any]
 
@@ -51,10 +53,10 @@ def refuse_occupied(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def create(out: Path | None, name: str, recipe: Recipe, codec: Codec) -> Iterator[Path]:
+def create(out: Path | None, name: str, recipe: Recipe, codec: Codec, **details: Any) -> Iterator[Path]:
     """Make a run in `out`, or in the first free runs/NAME-N, and hold its lock."""
     numbered = (Path("runs", f"{name}-{number}").absolute() for number in itertools.count(1))
-    info = to_json(_describe(recipe, codec))
+    info = to_json(_describe(recipe, codec) | details)
     for path in [out] if out else numbered:
         try:
             if (out or not path.exists()) and _lay_out(path, recipe, info):

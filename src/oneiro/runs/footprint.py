@@ -40,10 +40,10 @@ class ReplayHome:
 
 def fit_to_machine(recipe: Recipe, setup: Setup, new_folder: Path | None, *, compiled: bool) -> ReplayHome | None:
     """Refuse a run that is too large, and return its replay's home if it has one. A new run's disk is checked too."""
-    algorithm = recipe.algo
-    state = state_shapes(algorithm, setup)
-    policy = partial(algorithm.policy, greedy=False)
-    weights = sum(x.size for x in jax.tree.leaves(jax.eval_shape(policy, state)))
+    algorithm, learner = recipe.algo, recipe.learner
+    state = state_shapes(learner, setup)
+    product = partial(learner.policy, greedy=False) if hasattr(learner, "policy") else learner.world_model
+    weights = sum(x.size for x in jax.tree.leaves(jax.eval_shape(product, state)))
     working = algorithm.activation_bytes(setup) if hasattr(algorithm, "activation_bytes") else 0
     on_cpu = jax.default_backend() == "cpu"
     sharers = recipe.trainer.devices if on_cpu else 1  # Each has its own copy, in the same memory.
@@ -58,11 +58,11 @@ def fit_to_machine(recipe: Recipe, setup: Setup, new_folder: Path | None, *, com
     if working > machine.SMALL_BLOCK:
         machine.keep_freed_memory()
     home = None
-    if hasattr(algorithm, "replay"):
-        carry = jax.eval_shape(lambda state: policy(state).initial(setup.lanes), state)
+    if hasattr(learner, "replay"):
+        carry = jax.eval_shape(lambda state: product(state).initial(setup.lanes), state)
         spare = machine.host_memory() - (needed if on_cpu else 0)
         budget = spare / 2 if recipe.trainer.replay_gigabytes is None else recipe.trainer.replay_gigabytes * 1e9
-        plan = algorithm.replay(setup)
+        plan = learner.replay(setup)
         size = sharers * _check_replay(recipe, setup, plan, carry, budget, new_folder)
         home = ReplayHome(plan, setup, carry, budget, compiled and size <= min(budget, (memory - needed) / 4))
     if weights > _SLOW_ON_A_CPU and on_cpu:
@@ -86,7 +86,7 @@ def _check_replay(
         size_in_bytes(x) for x, spills in zip(jax.tree.leaves(tables), spilled(tables, budget), strict=True) if spills
     )
     # An episode has one row more than it has steps, so a run makes at most twice as many rows.
-    filled = min(1, 2 * (recipe.steps or plan.capacity) / plan.capacity)
+    filled = 1 if recipe.data else min(1, 2 * (recipe.steps or plan.capacity) / plan.capacity)
     described = f"the replay of {round(filled * plan.capacity):,} rows takes {_size(filled * size)}"
     if folder is not None:
         free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free

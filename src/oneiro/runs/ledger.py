@@ -52,7 +52,7 @@ class Ledger:
     logged_bytes: int = 0
     evaluated_step: int = 0
     best_step: int | None = None
-    best_return: float | None = None
+    best_score: float | None = None
     evaluations_since_gain: int = 0
     goal_met: bool = False
 

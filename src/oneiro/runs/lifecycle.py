@@ -3,16 +3,21 @@
 import contextlib
 import threading
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from oneiro.core.errors import Interrupted, OneiroError, TrainingError, warn
 from oneiro.core.interfaces import PyTree
 from oneiro.data.allocation import on_device
+from oneiro.data.prefill import prefill
+from oneiro.envs.collection import Collector
 from oneiro.envs.seeds import training_seeds
 from oneiro.numerics.sharding import replicate
 from oneiro.numerics.trees import fill_tree
 from oneiro.runs import folder
 from oneiro.runs.checkpoints import Checkpoint
 from oneiro.runs.evidence import describe_evidence, play_goal
+from oneiro.runs.feed import Feed
+from oneiro.runs.held_out import measure
 from oneiro.runs.ledger import Ledger
 from oneiro.runs.metrics import read_metrics
 from oneiro.runs.progress import Callback, show_progress
@@ -36,29 +41,28 @@ def complete(
             state, ledger = _restore(files, rig, checkpoint) if checkpoint else _begin(rig)
             files.checkpoints.discard_after(ledger.steps if checkpoint else -1)
             _retire_evidence(files)
-            _give_replay(files, rig, checkpoint)
-            folder.update_info(files.path, action_mask="action_mask" in rig.collector.current.extras)
-            state = replicate(state, rig.collector.setup.mesh)
-            trainer = Trainer(
-                files.path, files.checkpoints, rig.recipe, state, ledger, rig.collector, rig.evaluator, stop
-            )
+            if not isinstance(rig.source, Feed):
+                _give_replay(files, rig, rig.source, state, checkpoint)
+                folder.update_info(files.path, action_mask="action_mask" in rig.source.current.extras)
+            state = replicate(state, rig.source.setup.mesh)
+            trainer = Trainer(files.path, files.checkpoints, state, ledger, rig, stop)
             reason = trainer.train([show, *callbacks] if show else callbacks)
         latest_is_best = trainer.latest_is_best()
         rig.close()
-        _conclude(files, trainer, latest_is_best, stop)
+        _conclude(files, rig, trainer, latest_is_best, stop)
         folder.update_info(files.path, status="finished", reason=reason, steps=ledger.steps)
     return Run(RunFiles(files.path, files.factory))
 
 
 def _begin(rig: Rig) -> tuple[PyTree, Ledger]:
-    recipe, setup = rig.recipe, rig.collector.setup
-    rig.collector.start(training_seeds(recipe.seed, setup.lanes))
-    state = first_state(recipe.algo, setup, recipe.seed)
+    recipe, setup = rig.recipe, rig.source.setup
+    rig.source.start(training_seeds(recipe.seed, setup.lanes))
+    state = first_state(recipe.learner, setup, recipe.seed)
     return state, Ledger(recipe.trainer.horizon or recipe.steps, recipe.minutes and 60 * recipe.minutes)
 
 
 def _restore(files: RunFiles, rig: Rig, checkpoint: Checkpoint) -> tuple[PyTree, Ledger]:
-    if not rig.collector.restore(checkpoint.stores["lanes"]):
+    if not rig.source.restore(checkpoint.stores["lanes"]):
         warn(
             "repeating the open episodes from their seeds did not lead back to the same observations, so new "
             "episodes were started; training goes on, but not bit for bit as an undisturbed run would"
@@ -66,12 +70,14 @@ def _restore(files: RunFiles, rig: Rig, checkpoint: Checkpoint) -> tuple[PyTree,
     return files.state(checkpoint), checkpoint.ledger
 
 
-def _give_replay(files: RunFiles, rig: Rig, checkpoint: Checkpoint | None) -> None:
+def _give_replay(files: RunFiles, rig: Rig, collector: Collector, state: PyTree, checkpoint: Checkpoint | None) -> None:
     if home := rig.replay_home:
-        ring = home.empty(rig.collector.current, files.path)
+        ring = home.empty(collector.current, files.path)
         if checkpoint and checkpoint.replay:
             files.checkpoints.replay_files.restore(ring, checkpoint.replay)
-        rig.collector.replay = replicate(on_device(ring), home.setup.mesh) if home.on_device else ring
+        elif rig.recordings:
+            prefill(ring, rig.recordings, rig.recipe.algo.policy(state, greedy=False).initial(ring.lanes))
+        collector.replay = replicate(on_device(ring), home.setup.mesh) if home.on_device else ring
 
 
 def _retire_evidence(files: RunFiles) -> None:
@@ -82,7 +88,7 @@ def _retire_evidence(files: RunFiles) -> None:
     (files.path / "evidence.json").unlink(missing_ok=True)
 
 
-def _conclude(files: RunFiles, trainer: Trainer, latest_is_best: bool, stop: threading.Event) -> None:
+def _conclude(files: RunFiles, rig: Rig, trainer: Trainer, latest_is_best: bool, stop: threading.Event) -> None:
     """Gather the best checkpoint's evidence and draw the curve."""
     from oneiro.runs.curve import draw_curve
 
@@ -90,11 +96,15 @@ def _conclude(files: RunFiles, trainer: Trainer, latest_is_best: bool, stop: thr
     earlier = None if latest_is_best else files.checkpoints.load_or_warn(ledger.best_step or 0)
     best = earlier or files.checkpoints.load(ledger.steps)
     state = fill_tree(trainer.state, best.stores["state"])
-    policy = recipe.algo.policy(state, greedy=recipe.protocol.actions == "greedy")
-    evidence = describe_evidence(recipe, best, play_goal(files, policy, recipe.protocol, stop=stop))
+    report = None
+    if rig.has_env and files.has_agent:
+        policy = recipe.learner.policy(state, greedy=recipe.protocol.actions == "greedy")
+        report = play_goal(files, policy, recipe.protocol, stop=stop)
+    evidence = describe_evidence(recipe, best, report, measure(files, state, rig.held) if rig.held else None)
     write_atomically(files.path / "evidence.json", to_json(evidence))
-    title = f"{recipe.algo_name} on {evidence['env'] or files.path.resolve().name}, seed {recipe.seed}"
-    draw_curve(files.path / "media" / "curve.png", title, read_metrics(files.path), evidence)
+    subject = evidence["env"] or Path(recipe.data.path if recipe.data else files.path.resolve()).name
+    title = f"{recipe.algo_name} on {subject}, seed {recipe.seed}"
+    draw_curve(files.path / "media" / "curve.png", title, read_metrics(files.path), evidence, offline=recipe.is_offline)
 
 
 @contextlib.contextmanager

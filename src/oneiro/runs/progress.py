@@ -46,6 +46,8 @@ class _Pace:
         parts = [f"{now.steps:,} steps"]
         if now.mean_return is not None:
             parts.append(f"return {now.mean_return:.4g}")
+        elif "loss/total" in now.metrics:
+            parts.append(f"loss {now.metrics['loss/total']:.4g}")
         if (seconds := now.seconds - start.seconds) > 0 and now.fraction > start.fraction:
             left = round(seconds * (1 - now.fraction) / (now.fraction - start.fraction))
             parts += [

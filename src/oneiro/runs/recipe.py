@@ -10,12 +10,14 @@ from oneiro.core.errors import OneiroError, blaming
 from oneiro.core.interfaces import Algorithm
 from oneiro.core.registry import ALGORITHMS
 from oneiro.core.settings import Count, Positive, Whole
+from oneiro.data.settings import DataSettings
 from oneiro.envs.make import reference_of
 from oneiro.envs.settings import EnvSettings
 from oneiro.runs.goal import Goal
 from oneiro.runs.sheets import Sheet, flatten, overlay
 
-_DEFAULT_STEPS = 100_000
+_DEFAULT_STEPS, _DEFAULT_UPDATES = 100_000, 3000
+_OFFLINE_TRAINER = {"log_every": 20, "eval_every": 500}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +35,10 @@ class TrainerSettings:
     horizon: Count | None = None
     """The steps over which schedules and stages run; by default the budget that the run starts with."""
     log_every: Count = 1
-    """Steps between rows of `metrics.jsonl`. A row holds at least one advance of the algorithm."""
+    """Steps between rows of `metrics.jsonl`. A row holds at least one advance of the algorithm. On recordings, 20."""
     eval_every: Count | None = 50_000
-    """Steps between the evaluations that choose the best checkpoint; with null, the last one is used."""
+    """Steps between the evaluations that choose the best checkpoint; with null, the last one is used.
+    On recordings, 500."""
     eval_episodes: Count = 20
     """Episodes in each of those evaluations, and in the evidence of a run without a goal."""
     stop_on_goal: bool = False
@@ -59,10 +62,13 @@ class RunSettings:
     seed: Whole = 0
     """Decides the first weights and the seeds of training episodes."""
     steps: Count | None = None
-    """The budget in environment steps; with no `minutes` either, the goal's budget or 100,000."""
+    """The budget in environment steps, or in updates on recordings. With no `minutes` either, it is the goal's budget
+    or 100,000 steps, or 3,000 updates."""
     minutes: Positive | None = None
     """A wall-clock budget. With both, the first to run out ends training."""
     env: EnvSettings = field(default_factory=EnvSettings)
+    data: DataSettings | None = None
+    """Recordings: a path, or a [section](#the-data)."""
     trainer: TrainerSettings = field(default_factory=TrainerSettings)
     goal: Goal | None = None
     """A shipped goal's name, a YAML file, or a section."""
@@ -74,6 +80,15 @@ class Recipe(RunSettings):
     algo: Algorithm
     known_original: EnvSettings | None = field(default=None, compare=False)
     """As a run has stored it, so that one trained in a dream can be judged when the dream's run has gone."""
+
+    @property
+    def is_offline(self) -> bool:
+        return self.data is not None and self.data.use == "train"
+
+    @property
+    def learner(self) -> Any:
+        """What is trained: the `Algorithm`, or its `OfflineAlgorithm`."""
+        return self.algo.offline() if self.is_offline else self.algo  # type: ignore[attr-defined]
 
     @property
     def original_env(self) -> EnvSettings:
@@ -88,7 +103,7 @@ class Recipe(RunSettings):
     @property
     def step_limit(self) -> int | None:
         """The goal's budget in this recipe's steps: repeating actions must not stretch it."""
-        budget = self.protocol.budget
+        budget = None if self.is_offline else self.protocol.budget
         return budget and max(1, budget // self.env.action_repeat)
 
     def to_values(self) -> dict[str, Any]:
@@ -127,9 +142,32 @@ def resolve(sheet: Sheet) -> Recipe:
             env, id=task.id, kwargs=task.kwargs | env.kwargs, time_limit=env.time_limit or task.time_limit
         )
         recipe = dataclasses.replace(recipe, env=env)
+    recipe = _settle_data(recipe, values)
     if recipe.steps is None and recipe.minutes is None:
-        recipe = dataclasses.replace(recipe, steps=recipe.step_limit or _DEFAULT_STEPS)
+        steps = _DEFAULT_UPDATES if recipe.is_offline else recipe.step_limit or _DEFAULT_STEPS
+        recipe = dataclasses.replace(recipe, steps=steps)
     return recipe
+
+
+def _settle_data(recipe: Recipe, values: Mapping[str, Any]) -> Recipe:
+    """Decide what the recordings are for, and give training on them its own defaults."""
+    if recipe.data is None:
+        return recipe
+    name, use = recipe.algo_name, recipe.data.use
+    able = {"train": hasattr(recipe.algo, "offline"), "prefill": hasattr(recipe.algo, "replay")}
+    if use == "auto":
+        use = "prefill" if able["prefill"] and (recipe.env.id or "id" in values.get("env", {})) else "train"
+    if not able[use]:
+        others = [other for other in ALGORITHMS.names() if hasattr(ALGORITHMS[other], "offline")]
+        cause = "has no replay to prefill" if use == "prefill" else "cannot learn from recordings"
+        raise OneiroError(f"{name} {cause}", f"those that train on recordings are {', '.join(others)}")
+    recipe = dataclasses.replace(recipe, data=dataclasses.replace(recipe.data, use=use))
+    if not recipe.is_offline:
+        return recipe
+    if recipe.goal and not hasattr(recipe.learner, "policy"):
+        raise OneiroError(f"on recordings alone, {name} learns no agent to meet a goal", "set goal=null")
+    defaults: Any = {key: value for key, value in _OFFLINE_TRAINER.items() if key not in values.get("trainer", {})}
+    return dataclasses.replace(recipe, trainer=dataclasses.replace(recipe.trainer, **defaults))
 
 
 def recipe_schema(recipe: Recipe) -> dict[str, Any]:
@@ -138,7 +176,7 @@ def recipe_schema(recipe: Recipe) -> dict[str, Any]:
     schema["$defs"] |= algo.pop("$defs", {})
     algo["properties"]["name"] = {"const": recipe.algo_name}
     sections = schema["properties"] | {"algo": algo}
-    short = {name: {"anyOf": [{"type": "string"}, sections[name]]} for name in ("env", "algo", "goal")}
+    short = {name: {"anyOf": [{"type": "string"}, sections[name]]} for name in ("env", "data", "algo", "goal")}
     return schema | {"title": "Recipe", "properties": sections | short | {"extends": {"type": "string"}}}
 
 
@@ -146,6 +184,7 @@ _FREE_ON_RESUME = (
     "description",
     "steps",
     "minutes",
+    "data.path",
     "env.workers",
     "env.worker_timeout",
     "trainer.devices",

@@ -9,34 +9,58 @@ from typing import Any
 import numpy as np
 
 from oneiro.core.errors import OneiroError, warn
-from oneiro.core.interfaces import Setup
+from oneiro.core.interfaces import PyTree, Setup
+from oneiro.data.recordings import Recordings
+from oneiro.data.starts import Starts, recorded_starts, starts_of
 from oneiro.envs.codec import Codec
 from oneiro.envs.collection import Collector, make_collector
 from oneiro.envs.compiled import CompiledEnv
+from oneiro.envs.host import HostEnv
 from oneiro.envs.make import Factory, moved_to, open_env
 from oneiro.envs.settings import EnvSettings, Task
 from oneiro.runs import machine
+from oneiro.runs.data_intake import take_in
 from oneiro.runs.evaluation import open_for_evaluation
 from oneiro.runs.evidence import goal_task, open_goal_env
+from oneiro.runs.feed import Feed
 from oneiro.runs.footprint import ReplayHome, fit_to_machine
 from oneiro.runs.recipe import Recipe
+from oneiro.runs.selection import Selector
 
 
 @dataclass(frozen=True)
 class Rig:
-    """Open environments, and the recipe as they and the machine have settled it."""
+    """Open environments and recordings, and the recipe as they and the machine have settled it."""
 
     recipe: Recipe
     codec: Codec
-    collector: Collector
-    evaluator: Collector | None
+    source: Collector | Feed
+    selector: Selector | None
     replay_home: ReplayHome | None
+    recordings: Recordings | None
+    """Those that are trained on, or that prefill the replay."""
+    held: Recordings | None
+    has_env: bool
     close: Callable[[], None]
+
+    def starts(self, state: PyTree) -> Starts | None:
+        """Return the real starts that a world model is stored with."""
+        if not hasattr(learner := self.recipe.learner, "world_model"):
+            return None
+        context = learner.world_model(state).spec.context
+        if self.source.replay:
+            return starts_of(self.source.replay, context)
+        return recorded_starts(self.recordings, context) if self.recordings else None
 
 
 @contextlib.contextmanager
 def open_rig(
-    recipe: Recipe, factory: Factory | None, home: Path | None, new_folder: Path | None = None
+    recipe: Recipe,
+    factory: Factory | None,
+    home: Path | None,
+    new_folder: Path | None = None,
+    *,
+    prefill: bool = True,
 ) -> Iterator[Rig]:
     """Open all that a run needs, so that bad input fails before anything is written."""
     machine.configure_jax()
@@ -44,33 +68,71 @@ def open_rig(
     settings = recipe.trainer
     mesh = machine.make_mesh(settings.devices)
     if settings.precision == "auto":
-        settings = replace(settings, precision=machine.best_precision())
+        recipe = replace(recipe, trainer=replace(settings, precision=machine.best_precision()))
     with contextlib.ExitStack() as stack:
-        env = stack.enter_context(open_env(recipe.env, factory, recipe.algo.lanes, run_folder=home))
-        spec = env.codec.spec
-        if env.lanes % settings.devices:
-            raise OneiroError(
-                f"{env.lanes} lanes cannot be shared evenly by {settings.devices} devices",
-                "make algo.lanes a multiple of trainer.devices",
+        env, recordings, held = None, None, None
+        if recipe.env.id or factory:
+            env = stack.enter_context(open_env(recipe.env, factory, recipe.algo.lanes, run_folder=home))
+            recipe, codec = _settled_by(env, recipe), env.codec
+        if recipe.data and (recipe.is_offline or prefill):
+            intake = take_in(recipe.data, recipe.env, env.codec if env else None)
+            recipe, codec = (
+                recipe if env else replace(recipe, env=intake.env, known_original=intake.original),
+                intake.codec,
             )
-        algorithm: Any = recipe.algo
-        recipe = replace(
-            recipe, trainer=settings, algo=replace(algorithm, lanes=env.lanes), known_original=recipe.original_env
-        )
-        setup = Setup(
-            spec, env.lanes, settings.precision, settings.accumulate, mesh, getattr(algorithm, "compiler_options", ())
-        )
+            recordings, held = _parts(intake.recordings, recipe)
+        options = getattr(recipe.algo, "compiler_options", ())
+        recorded = recordings.recorded if recordings and recipe.is_offline else None
+        precision = recipe.trainer.precision
+        setup = Setup(codec.spec, recipe.algo.lanes, precision, settings.accumulate, mesh, options, recorded)
         replay_home = fit_to_machine(recipe, setup, new_folder, compiled=isinstance(env, CompiledEnv))
-        _warn_of_guesses(env.codec, recipe.env)
-        if recipe.protocol.env or recipe.original_env.id != recipe.env.id:
-            with open_goal_env(recipe, replace(recipe.protocol, episodes=1), spec, factory, home):
-                pass
-        selection, evaluator = _selection_env(recipe), None
-        if settings.eval_every:
-            evaluator = stack.enter_context(
-                open_for_evaluation(selection, factory, settings.eval_episodes, setup, home)
+        _warn_of_guesses(codec, recipe.env)
+
+        evaluator = None
+        if env and hasattr(recipe.learner, "policy"):
+            if recipe.protocol.env or recipe.original_env.id != recipe.env.id:
+                with open_goal_env(recipe, replace(recipe.protocol, episodes=1), codec.spec, factory, home):
+                    pass
+            selection = _selection_env(recipe)
+            if settings.eval_every:
+                evaluator = stack.enter_context(
+                    open_for_evaluation(selection, factory, settings.eval_episodes, setup, home)
+                )
+        source: Collector | Feed
+        if recordings and recipe.is_offline:
+            source = stack.enter_context(contextlib.closing(Feed(recordings, recipe.learner.windows(setup), setup)))
+        else:
+            source = make_collector(env, setup)  # type: ignore[arg-type]
+        selector = Selector(recipe, setup, evaluator, held) if settings.eval_every and (evaluator or held) else None
+        yield Rig(recipe, codec, source, selector, replay_home, recordings, held, env is not None, stack.close)
+
+
+def _settled_by(env: HostEnv | CompiledEnv, recipe: Recipe) -> Recipe:
+    if env.lanes % recipe.trainer.devices:
+        raise OneiroError(
+            f"{env.lanes} lanes cannot be shared evenly by {recipe.trainer.devices} devices",
+            "make algo.lanes a multiple of trainer.devices",
+        )
+    algorithm: Any = recipe.algo
+    return replace(recipe, algo=replace(algorithm, lanes=env.lanes), known_original=recipe.original_env)
+
+
+def _parts(recordings: Recordings, recipe: Recipe) -> tuple[Recordings, Recordings | None]:
+    """Return the recordings to use and those to hold out."""
+    assert recipe.data is not None
+    if recordings.episodes["rows"].max() < 2:
+        raise OneiroError(
+            f"{recipe.data.path} holds single frames, and {recipe.algo_name} learns from what follows one"
+        )
+    if not recipe.is_offline:
+        if not (recordings.recorded.actions and recordings.recorded.rewards):
+            raise OneiroError(
+                f"{recipe.data.path} lacks actions or rewards, so it cannot prefill a replay",
+                "set data.use=train to fit the world model alone",
             )
-        yield Rig(recipe, env.codec, make_collector(env, setup), evaluator, replay_home, stack.close)
+        return recordings, None
+    kept, held = recordings.split(recipe.data.validation)
+    return kept, held if len(held.episodes) else None
 
 
 def _selection_env(recipe: Recipe) -> EnvSettings:

@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+import gymnasium
+
 from oneiro.agents.agent import Agent
+from oneiro.agents.rescaled import rescaled
 from oneiro.core.errors import OneiroError
-from oneiro.core.interfaces import Policy, PyTree, Setup, WorldModel
+from oneiro.core.interfaces import Policy, PyTree, Recorded, Setup, WorldModel
 from oneiro.core.settings import build
 from oneiro.core.spaces import from_json
 from oneiro.data.starts import Starts, stored_starts
@@ -19,6 +22,7 @@ from oneiro.models.model import Model
 from oneiro.numerics.trees import fill_tree
 from oneiro.runs import folder
 from oneiro.runs.checkpoints import Checkpoint, Checkpoints
+from oneiro.runs.evaluation import require_spec
 from oneiro.runs.machine import configure_jax
 from oneiro.runs.metrics import read_metrics
 from oneiro.runs.recipe import resolve
@@ -40,7 +44,7 @@ class _Chosen:
 class _Evidence:
     checkpoint: _Chosen
     episodes: list[Any]
-    mean_return: float
+    mean_return: float | None
     interval: tuple[float, float] | None
     passed: bool | None
 
@@ -92,18 +96,25 @@ class RunFiles:
 
     @property
     def setup(self) -> Setup:
-        return Setup(self.codec.spec, self.recipe.algo.lanes, self.recipe.trainer.precision)
+        recorded = build(Recorded, self.info["recorded"], prefix="recorded.") if self.recipe.is_offline else None
+        options = getattr(self.recipe.algo, "compiler_options", ())
+        precision = self.recipe.trainer.precision
+        return Setup(self.codec.spec, self.recipe.algo.lanes, precision, compiler_options=options, recorded=recorded)
+
+    @property
+    def has_agent(self) -> bool:
+        return hasattr(self.recipe.learner, "policy")
 
     def state(self, checkpoint: Checkpoint) -> PyTree:
-        return fill_tree(state_shapes(self.recipe.algo, self.setup), checkpoint.stores["state"])
+        return fill_tree(state_shapes(self.recipe.learner, self.setup), checkpoint.stores["state"])
 
     def model_of(self, state: PyTree) -> WorldModel:
-        if not hasattr(self.recipe.algo, "world_model"):
+        if not hasattr(self.recipe.learner, "world_model"):
             raise OneiroError(
                 f"{folder.shown(self.path)} was trained by {self.recipe.algo_name}, which learns no world model",
                 "train one that does, such as dreamer-v3",
             )
-        return self.recipe.algo.world_model(state)
+        return self.recipe.learner.world_model(state)
 
     def world_model(self, checkpoint: Checkpoint) -> tuple[WorldModel, Starts]:
         model = self.model_of(self.state(checkpoint))
@@ -116,7 +127,22 @@ class RunFiles:
         return model, stored_starts(checkpoint.stores["starts"], self.codec.spec)
 
     def policy(self, checkpoint: Checkpoint, *, greedy: bool) -> Policy:
-        return self.recipe.algo.policy(self.state(checkpoint), greedy=greedy)
+        if not self.has_agent:
+            path = folder.shown(self.path)
+            raise OneiroError(
+                f"{path} fitted a world model to recordings, and has no agent",
+                f"train one inside the model, as in `oneiro train ppo env=dream:{path}`",
+            )
+        return self.recipe.learner.policy(self.state(checkpoint), greedy=greedy)
+
+    def placed(self, policy: Policy, codec: Codec) -> Policy:
+        """Return the run's policy for an environment with this codec."""
+        return rescaled(policy, self.codec, codec) if self.recipe.is_offline else policy
+
+    def agent_for(self, env: gymnasium.Env, settings: EnvSettings, checkpoint: Checkpoint, *, greedy: bool) -> Agent:
+        codec = Codec(env.observation_space, env.action_space, settings)
+        require_spec(settings.id or "the environment", codec.spec, self.codec.spec)
+        return Agent(self.placed(self.policy(checkpoint, greedy=greedy), codec), codec, settings)
 
 
 class Run:
@@ -148,7 +174,7 @@ class Run:
 
     @property
     def steps(self) -> int:
-        """Environment steps up to the latest checkpoint."""
+        """Environment steps, or updates on recordings, up to the latest checkpoint."""
         return max(self._files.checkpoints.steps(), default=0)
 
     @property

@@ -13,7 +13,7 @@ from oneiro.runs.yaml_files import read_yaml
 Kind = Literal["recipe", "goal"]
 
 # `env: X` is short for `env: {id: X}`, and so on.
-_SHORTHANDS = {"env": "id", "algo": "name", "goal": "extends", "goal.env": "id"}
+_SHORTHANDS = {"env": "id", "data": "path", "algo": "name", "goal": "extends", "goal.env": "id"}
 
 
 @dataclass(frozen=True)

@@ -12,18 +12,16 @@ import numpy as np
 
 from oneiro.core.errors import Interrupted, TrainingError, warn
 from oneiro.core.interfaces import PyTree, Stage
-from oneiro.data.starts import starts_of
-from oneiro.envs import seeds
-from oneiro.envs.collection import Collector
 from oneiro.envs.faults import DIVERGED_FIX
 from oneiro.envs.sources import Tally
 from oneiro.numerics.trees import name_leaves
 from oneiro.runs.checkpoints import Checkpoints
-from oneiro.runs.evaluation import Report, play, warn_of_cuts
 from oneiro.runs.ledger import Ledger, Window
 from oneiro.runs.metrics import MetricsLog
 from oneiro.runs.progress import Callback, Progress
 from oneiro.runs.recipe import Recipe
+from oneiro.runs.rig import Rig
+from oneiro.runs.selection import Selector
 
 _RECENT_ADVANCES = 10
 
@@ -35,17 +33,15 @@ class Trainer:
         self,
         path: Path,
         checkpoints: Checkpoints,
-        recipe: Recipe,
         state: PyTree,
         ledger: Ledger,
-        collector: Collector,
-        evaluator: Collector | None,
+        rig: Rig,
         stop: threading.Event,
     ) -> None:
         self.state, self.ledger = state, ledger
-        self._path, self._recipe, self._settings = path, recipe, recipe.trainer
-        self._collector, self._evaluator, self._stop = collector, evaluator, stop
-        self._stages = tuple(recipe.algo.stages())
+        self._path, self._recipe, self._settings = path, rig.recipe, rig.recipe.trainer
+        self._rig, self._stop = rig, stop
+        self._stages = tuple(rig.recipe.learner.stages())
         self._stage = self._current_stage()[0]
         self._checkpoints = checkpoints
         self._saved = replace(ledger)
@@ -74,10 +70,10 @@ class Trainer:
 
     def latest_is_best(self) -> bool:
         """Compare the final state with the best so far. The ledger is not told, so an extension is unaffected."""
-        ledger = self.ledger
-        if ledger.best_return is None or ledger.best_step == ledger.steps or self._evaluator is None:
+        ledger, selector = self.ledger, self._rig.selector
+        if ledger.best_score is None or ledger.best_step == ledger.steps or selector is None:
             return True
-        return ledger.evaluated_step < ledger.steps and self._play().mean_return >= ledger.best_return
+        return ledger.evaluated_step < ledger.steps and selector(self.state, self._stop).score >= ledger.best_score
 
     def _loop(self, callbacks: Sequence[Callback]) -> str:
         self._keep_records()  # An interruption may have cut the last evaluation short.
@@ -99,7 +95,7 @@ class Trainer:
         ledger = self.ledger
         self._stage, progress = self._current_stage()
         try:
-            self.state, results, tally = self._collector.run(self._stage.advance, self.state, progress)
+            self.state, results, tally = self._rig.source.run(self._stage.advance, self.state, progress)
         except TrainingError as error:
             raise TrainingError(str(error), f"the run was at step {ledger.steps:,}") from error.__cause__
         if not tally.steps:
@@ -137,7 +133,8 @@ class Trainer:
     def _keep_records(self) -> dict[str, float]:
         """Evaluate, log and save, as far as each is due. Return the evaluation's metrics."""
         ledger, settings, saved = self.ledger, self._settings, self._saved
-        evaluation = self._evaluate() if ledger.due(settings.eval_every, ledger.evaluated_step) else {}
+        selector, due = self._rig.selector, ledger.due(settings.eval_every, ledger.evaluated_step)
+        evaluation = self._evaluate(selector) if selector and due else {}
         if evaluation or ledger.due(settings.log_every, ledger.logged_step):
             self._write_row()
         if (
@@ -148,23 +145,15 @@ class Trainer:
             self._save()
         return evaluation
 
-    def _evaluate(self) -> dict[str, float]:
-        ledger, report = self.ledger, self._play()
-        if ledger.best_step is None:
-            warn_of_cuts(report)
-        best = -math.inf if ledger.best_return is None else ledger.best_return
-        ledger.evaluations_since_gain = 0 if report.mean_return > best else ledger.evaluations_since_gain + 1
-        if report.mean_return >= best:  # Of two that score alike, the later has learned more.
-            ledger.best_step, ledger.best_return = ledger.steps, report.mean_return
-        ledger.evaluated_step, ledger.goal_met = ledger.steps, bool(report.passed)
-        ledger.window.evaluation = {"eval/return": report.mean_return, "eval/length": report.mean_length}
-        return ledger.window.evaluation
-
-    def _play(self) -> Report:
-        assert self._evaluator is not None
-        goal = replace(self._recipe.protocol, episodes=self._settings.eval_episodes, first_seed=seeds.SELECTION)
-        policy = self._recipe.algo.policy(self.state, greedy=goal.actions == "greedy")
-        return play(self._evaluator, policy, goal, self._stop)
+    def _evaluate(self, selector: Selector) -> dict[str, float]:
+        ledger = self.ledger
+        score, metrics, passed = selector(self.state, self._stop, is_first=ledger.best_step is None)
+        best = -math.inf if ledger.best_score is None else ledger.best_score
+        ledger.evaluations_since_gain = 0 if score > best else ledger.evaluations_since_gain + 1
+        if score >= best:  # Of two that score alike, the later has learned more.
+            ledger.best_step, ledger.best_score = ledger.steps, score
+        ledger.evaluated_step, ledger.goal_met, ledger.window.evaluation = ledger.steps, passed, metrics
+        return metrics
 
     def _write_row(self) -> None:
         ledger = self.ledger
@@ -187,18 +176,11 @@ class Trainer:
             if not np.isfinite(array).all():
                 raise TrainingError(f"{name} holds NaN or infinity at step {self.ledger.steps:,}", DIVERGED_FIX)
         self._log.sync()
-        stores, replay, algorithm = (
-            {"state": arrays, "lanes": self._collector.save()},
-            self._collector.replay,
-            self._recipe.algo,
-        )
-        if (
-            replay
-            and hasattr(algorithm, "world_model")
-            and (starts := starts_of(replay, algorithm.world_model(self.state).spec.context))
-        ):
+        source = self._rig.source
+        stores = {"state": arrays, "lanes": source.save()}
+        if starts := self._rig.starts(self.state):
             stores["starts"] = name_leaves(starts)
-        self._checkpoints.save(self.ledger, stores, replay)
+        self._checkpoints.save(self.ledger, stores, source.replay)
         self._checkpoints.prune(self._settings.keep)
         self._saved = replace(self.ledger)
 

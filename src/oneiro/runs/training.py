@@ -3,20 +3,22 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from oneiro.core.errors import OneiroError, TrainingError, warn
-from oneiro.envs.make import Factory, split_env
+from oneiro.envs.make import Factory, missing_callable, split_env
 from oneiro.numerics.schedules import Schedule
 from oneiro.runs import folder
 from oneiro.runs.evaluation import require_spec
+from oneiro.runs.feed import Feed
 from oneiro.runs.ledger import Ledger
 from oneiro.runs.lifecycle import complete
 from oneiro.runs.metrics import read_metrics
 from oneiro.runs.progress import Callback
 from oneiro.runs.recipe import Recipe, amend, resolve
-from oneiro.runs.rig import open_rig
+from oneiro.runs.rig import Rig, open_rig
 from oneiro.runs.run import Run, RunFiles, files_of
 from oneiro.runs.sheets import load_sheet, overlay
 from oneiro.runs.signals import stop_requests
@@ -66,7 +68,10 @@ def start_run(
     callbacks = _listed(callbacks)
     overrides, factory = _take_factory(overrides)
     recipe = resolve(overlay(load_sheet("recipe", name), overrides))
-    if recipe.env.id is None and factory is None:
+    if recipe.data is None and getattr(recipe.algo, "needs_data", False):
+        raise OneiroError(f"{recipe.algo_name} learns from recordings", "name some, as in data=recordings/")
+    recipe = _anchored(recipe)
+    if recipe.env.id is None and factory is None and not recipe.is_offline:
         raise OneiroError(
             "the recipe names no environment",
             "add one, as in env=CartPole-v1; a run that trained on a Python callable needs that callable again",
@@ -75,7 +80,7 @@ def start_run(
     with (
         open_rig(recipe, factory, home, new_folder=path or Path("runs").absolute()) as rig,
         stop_requests() as stop,
-        folder.create(path, _run_name(name, recipe), rig.recipe, rig.codec) as path,
+        folder.create(path, _run_name(name, recipe), rig.recipe, rig.codec, **_details(rig)) as path,
     ):
         return complete(RunFiles(path, factory), rig, None, stop, callbacks, quiet)
 
@@ -88,12 +93,20 @@ def continue_run(
     factory = factory or files.factory
     with folder.hold(files.path):
         folder.refuse_edits(files.path, files.info, files.recipe)
-        recipe = amend(files.recipe, overrides)
+        recipe = _anchored(amend(files.recipe, overrides))
         never_saved = not files.checkpoints.steps() and not read_metrics(files.path)
         checkpoint = None if never_saved else files.checkpoints.latest(with_replay=True)
         if checkpoint and not _has_work_left(files, recipe, checkpoint.ledger):
             return Run(files)
-        with open_rig(recipe, factory, files.path) as rig, stop_requests() as stop:
+        if (has_env := files.info["has_env"]) != bool(recipe.env.id or factory):
+            raise (
+                missing_callable()
+                if has_env
+                else OneiroError("this run has no environment", "start a new one to add it")
+            )
+        with open_rig(recipe, factory, files.path, prefill=never_saved) as rig, stop_requests() as stop:
+            if checkpoint and isinstance(rig.source, Feed):
+                rig.source.check(checkpoint.stores["lanes"])
             require_spec(recipe.env.id or "the environment", rig.codec.spec, files.codec.spec)
             if rig.recipe.algo.lanes != recipe.algo.lanes:
                 raise OneiroError(
@@ -126,6 +139,18 @@ def _has_work_left(files: RunFiles, recipe: Recipe, ledger: Ledger) -> bool:
     return True
 
 
+def _anchored(recipe: Recipe) -> Recipe:
+    """Make the path of the recordings absolute, so that the run finds them from any folder."""
+    if recipe.data is None or recipe.data.path.startswith("hf://"):
+        return recipe
+    return replace(recipe, data=replace(recipe.data, path=os.path.abspath(Path(recipe.data.path).expanduser())))  # noqa: PTH100
+
+
+def _details(rig: Rig) -> dict[str, Any]:
+    recorded = rig.source.setup.recorded
+    return {"has_env": rig.has_env, "recorded": recorded and asdict(recorded)}
+
+
 def _take_factory(overrides: Mapping[str, Any], known_id: str | None = None) -> tuple[dict[str, Any], Factory | None]:
     """Take a callable out of `env`, since settings are stored and a callable cannot be."""
     section = overrides.get("env")
@@ -144,5 +169,5 @@ def _listed(callbacks: Callbacks) -> list[Callback]:
 
 
 def _run_name(name: str, recipe: Recipe) -> str:
-    env = (recipe.env.id or "env").rpartition(":")[2]
+    env = (recipe.env.id or (Path(recipe.data.path).stem if recipe.data else "env")).rpartition(":")[2]
     return re.sub(r"[^\w.-]+", "-", f"{name}-{env}" if name == recipe.algo_name else Path(name).stem)

@@ -9,7 +9,7 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float
 
-from oneiro.core.spec import ModelSpec, Spec
+from oneiro.core.spec import ModelSpec
 from oneiro.core.step import Action, Step
 from oneiro.models.rssm.dynamics import Dynamics, Latent
 from oneiro.models.rssm.images import ImageDecoder, ImageEncoder, default_stages
@@ -48,7 +48,7 @@ class RSSM(eqx.Module):
     """The continue head is trained to predict this where an episode goes on, and 0 where it has ended."""
 
     def __init__(
-        self, spec: Spec, sizes: Sizes, *, discount: float, normalise: bool, precision: str, key: Array
+        self, spec: ModelSpec, sizes: Sizes, *, discount: float, normalise: bool, precision: str, key: Array
     ) -> None:
         keys = iter(jax.random.split(key, 7))
         units, recurrent, variables, classes, depth, stages, bins = sizes
@@ -75,7 +75,7 @@ class RSSM(eqx.Module):
         self.reward_head = Head(sizes.features, [units], bins, gain=0, key=next(keys))
         self.continue_head = Head(sizes.features, [units], 1, key=next(keys))
         self.moments = {f.key: RunningMoments.empty(f.shape) for f in spec.obs if normalise and f.kind == "continuous"}
-        self.spec, self.discount = ModelSpec(spec.obs, spec.action), discount
+        self.spec, self.discount = spec, discount
 
     def initial(self, batch: int) -> Latent:
         return self.dynamics.initial(batch)
@@ -96,9 +96,9 @@ class RSSM(eqx.Module):
         obs = {key: x for decoder in self.decoders for key, x in decoder(state, self.dynamics.precision).items()}
         return obs | {key: moments.restore(obs[key]) for key, moments in self.moments.items()}
 
-    def having_seen(self, obs: dict[str, Array]) -> Self:
+    def having_seen(self, obs: dict[str, Array], weight: Float[Array, " batch"]) -> Self:
         """Return the model with a batch of observations added to its moments."""
-        moments = {key: old.update(obs[key], jnp.ones(len(obs[key]))) for key, old in self.moments.items()}
+        moments = {key: old.update(obs[key], weight) for key, old in self.moments.items()}
         return eqx.tree_at(lambda model: model.moments, self, moments) if moments else self
 
     def features(self, state: Latent) -> Float[Array, "*batch features"]:
@@ -122,10 +122,15 @@ class RSSM(eqx.Module):
     def losses(
         self, state: Latent, rows: Step, noise: Array, free_nats: float
     ) -> tuple[Latent, dict[str, Float[Array, "time*batch"]], dict[str, Array]]:
-        """Observe (time, batch) rows. Return the states, each loss term at every row, and metrics."""
+        """Observe (time, batch) rows. Return the states, and each loss term and metric at every row."""
         states, posterior = self.follow(state, rows, noise)
-        flat, posterior, rows = merge_axes((states, posterior, rows))
-        features, prior = self.features(flat), self.dynamics.prior(flat.recurrent)
+        flat, posterior, rows, noise = merge_axes((states, posterior, rows, noise))
+        prior = self.dynamics.prior(flat.recurrent)
+        if (gap := rows.extras.get("gap")) is not None:
+            # Where a final observation was not recorded, its reward is predicted from the state that is expected.
+            expected = prior.sample(noise).reshape(flat.stochastic.shape)
+            flat = flat._replace(stochastic=jnp.where(gap[:, None], expected, flat.stochastic))
+        features = self.features(flat)
         divergence = lax.stop_gradient(posterior).divergence(prior)
         continues = self.discount * ~rows.terminal
         terms = {
@@ -136,7 +141,7 @@ class RSSM(eqx.Module):
         }
         for decoder in self.decoders:
             terms |= decoder.losses(flat, self._standardised(rows.obs), self.dynamics.precision)
-        return states, terms, {"latent/divergence": divergence.mean(), "latent/entropy": posterior.entropy().mean()}
+        return states, terms, {"latent/divergence": divergence, "latent/entropy": posterior.entropy()}
 
     def _standardised(self, obs: dict[str, Array]) -> dict[str, Array]:
         return obs | {key: moments.normalise(obs[key]) for key, moments in lax.stop_gradient(self.moments).items()}

@@ -1,0 +1,104 @@
+"""Fit a world model to recordings, with no agent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from oneiro.core.interfaces import DataSource, Metrics, PyTree, Recorded, Setup, Stage, WindowPlan, WorldModel
+from oneiro.core.spec import ModelSpec
+from oneiro.core.step import Step
+from oneiro.nn.optimiser import Optimiser, OptimiserState
+from oneiro.numerics.noise import draw
+from oneiro.numerics.trees import merge_axes
+
+
+class Fittable(WorldModel, Protocol):
+    def having_seen(self, obs: dict[str, Array], weight: Float[Array, " batch"]) -> Self: ...
+
+
+class Family(Protocol):
+    """What an algorithm says about its model."""
+
+    @property
+    def batch_size(self) -> int: ...
+
+    @property
+    def sequence_length(self) -> int: ...
+
+    def new_model(self, setup: Setup, key: Array) -> Fittable: ...
+
+    def optimiser(self, setup: Setup) -> Optimiser: ...
+
+    def rate(self, updates: Array, progress: Array) -> Array: ...
+
+    def fitting_loss(self, model: PyTree, batch: "Examples") -> tuple[Array, Metrics]: ...
+
+
+class Examples(NamedTuple):
+    """Windows along axis 0. Each weight averages 1 over the whole batch, so any cut of it gives the same loss."""
+
+    rows: Step
+    noise: PyTree
+    seen: Float[Array, "batch time"]
+    """The weight of a loss on a row's observation: 0 in padding and gaps."""
+    reached: Float[Array, "batch time"]
+    """The weight of a loss on a row's reward or end: 0 in padding and in first rows."""
+
+
+class Fit(NamedTuple):
+    model: Fittable
+    optimiser: OptimiserState
+    updates: Int[Array, ""]
+    key: Array
+
+
+@dataclass(frozen=True)
+class ModelFitting:
+    """An `OfflineAlgorithm`."""
+
+    family: Family
+
+    def init(self, setup: Setup, key: Array) -> Fit:
+        key, model_key = jax.random.split(key)
+        model = self.family.new_model(setup, model_key)
+        return Fit(model, self.family.optimiser(setup).init(model), jnp.int32(0), key)
+
+    def windows(self, setup: Setup) -> WindowPlan:
+        return WindowPlan(self.family.batch_size, self.family.sequence_length)
+
+    def stages(self) -> Sequence[Stage]:
+        return [Stage("fit", self.advance)]
+
+    def world_model(self, state: Fit) -> WorldModel:
+        return state.model
+
+    def advance(self, state: Fit, source: DataSource) -> tuple[Fit, Metrics]:
+        return source.call(self.update, state, source.draw())
+
+    def update(self, state: Fit, rows: Step, setup: Setup, progress: Array) -> tuple[Fit, Metrics]:
+        batch = examples(state.model, rows, jax.random.fold_in(state.key, state.updates))
+        rate = self.family.rate(state.updates, progress)
+        model, optimiser, metrics = self.family.optimiser(setup).step(
+            self.family.fitting_loss, state.model, state.optimiser, batch, rate
+        )
+        model = model.having_seen(merge_axes(rows.obs), batch.seen.ravel() > 0)
+        return Fit(model, optimiser, state.updates + 1, state.key), metrics | {"learning_rate": rate}
+
+    def validate(self, state: Fit, rows: Step, key: Array, setup: Setup) -> Metrics:
+        return {"loss": self.family.fitting_loss(state.model, examples(state.model, rows, key))[0]}
+
+
+def model_spec(setup: Setup, inputs: Sequence[str] | None) -> ModelSpec:
+    """Return the spec of a model of these observations, which claims nothing that its recordings lack."""
+    spec, known = setup.spec.select(inputs, "algo.inputs"), setup.recorded or Recorded(True, True, False)
+    return ModelSpec(spec.obs, spec.action, "real" if known.actions else "none", predicts_reward=known.rewards)
+
+
+def examples(model: WorldModel, rows: Step, key: Array) -> Examples:
+    real = ~rows.extras["padding"]
+    weights = (mask / jnp.maximum(mask.mean(), 1e-8) for mask in (real & ~rows.extras["gap"], real & ~rows.first))
+    return Examples(rows, draw(model.noise, key, rows.first.shape), *weights)

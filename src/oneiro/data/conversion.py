@@ -1,0 +1,92 @@
+"""Write one or several datasets as a new one, whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from oneiro.core.episode import Episode
+from oneiro.core.errors import OneiroError, suggest
+from oneiro.data.dataset import SKIP_FIX, Dataset, form_of, unlike
+from oneiro.data.reading import About, DataError
+
+_WRITERS = {"oneiro": "own", "minari": "minari_writer", "lerobot": "lerobot_writer", "mp4": "video_writer"}
+
+
+def check_target(out: Path, to: str, sources: Sequence[Path]) -> None:
+    if to not in _WRITERS:
+        raise OneiroError(f"oneiro cannot write the format {to}", suggest(to, _WRITERS))
+    refuse_inside(out, sources)
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise OneiroError(f"{out} exists and is not an empty folder", "choose another --out")
+
+
+def refuse_inside(out: Path, sources: Sequence[Path]) -> None:
+    for source in sources:
+        if out.resolve().is_relative_to(source.resolve()):
+            raise OneiroError(f"{out} lies in the dataset {source}, which is never changed", "write somewhere else")
+
+
+def convert(sources: Sequence[Dataset], out: Path, to: str) -> Dataset:
+    """Write the episodes of all sources in order, and return them as one dataset."""
+    dataset = Dataset(sources[0].path, _Chain(sources))
+    out = out.resolve()
+    draft = out.with_name(f".{out.name}.{os.getpid()}.partial") / out.name
+    try:
+        draft.mkdir(parents=True)
+        import_module(f"oneiro.data.formats.{_WRITERS[to]}").write(dataset, draft)
+        if out.exists():  # It may be a mount or the working folder, so it is filled and not replaced.
+            for entry in draft.iterdir():
+                shutil.move(entry, out)
+        else:
+            draft.rename(out)
+    except DataError as error:
+        raise OneiroError(str(error), SKIP_FIX) from None
+    except OSError as error:
+        raise OneiroError(f"cannot write {out}: {error.strerror}", "make room, or choose another --out") from None
+    finally:
+        shutil.rmtree(draft.parent, ignore_errors=True)
+    return dataset
+
+
+class _Chain:
+    """A `Reader` of several datasets. What they do not all agree on is left unsaid."""
+
+    def __init__(self, sources: Sequence[Dataset]) -> None:
+        self._places = [(source, index) for source in sources for index in range(len(source))]
+        try:
+            forms = [form_of(source.lazy(0)) for source in sources]
+        except DataError as error:
+            raise OneiroError(str(error), SKIP_FIX) from None
+        for source, form in zip(sources, forms, strict=True):
+            if form != forms[0]:
+                raise OneiroError(
+                    f"{source.path} has {form}, and {sources[0].path} has {forms[0]}",
+                    "only datasets with the same keys and shapes can be combined",
+                )
+        self._form = forms[0]
+        shared: dict[str, Any] = {
+            name: value if all(getattr(source.about, name) == value for source in sources) else None
+            for name, value in vars(sources[0].about).items()
+        }
+        classes = tuple(dict.fromkeys(name for source in sources for name in source.about.classes))
+        self.about = replace(About(**shared), format="combined", classes=classes)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def name(self, index: int) -> str:
+        source, own = self._places[index]
+        return source.name(own)
+
+    def read(self, index: int) -> Episode:
+        source, own = self._places[index]
+        episode = source.lazy(own)
+        if (form := form_of(episode)) != self._form:
+            raise DataError(unlike(self.name(index), form, self._form))
+        if episode.label is None:
+            return episode
+        return replace(episode, label=self.about.classes.index(source.about.classes[episode.label]))

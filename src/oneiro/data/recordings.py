@@ -1,0 +1,99 @@
+"""Windows of a decoded dataset, as the rows that networks take."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from oneiro.core.interfaces import Recorded, WindowPlan
+from oneiro.core.spec import Spec
+from oneiro.core.step import Action, Step
+from oneiro.data.cache import Cache
+from oneiro.numerics.words import hashed_words
+
+
+@dataclass(frozen=True)
+class Recordings:
+    cache: Cache
+    spec: Spec
+    to_action: Callable[[dict[str, np.ndarray]], Action]
+    """From the cache's actions to a policy's."""
+    episodes: np.ndarray
+    """Some of the cache's records, which may be parts of its episodes."""
+
+    @property
+    def recorded(self) -> Recorded:
+        cache = self.cache
+        return Recorded(bool(cache.prev_action), cache.reward is not None, len(cache.instructions) > 1)
+
+    @property
+    def seen(self) -> np.ndarray:
+        """How many observations each episode has."""
+        return self.episodes["rows"] - self.episodes["gap"]
+
+    def split(self, share: float) -> tuple[Self, Self]:
+        """Return the episodes to train on and those held out. Of a single episode, the end is held out.
+
+        One without a step is in neither part.
+        """
+        episodes = self.episodes[self.episodes["rows"] > 1]
+        if len(episodes) == 1 and 2 <= (rows := round(share * episodes["rows"][0])) <= episodes["rows"][0] - 2:
+            head, tail = episodes.copy(), episodes.copy()
+            head["rows"] -= rows
+            head["gap"] = head["terminated"] = False
+            tail["start"], tail["rows"] = head["start"] + head["rows"], rows
+            return replace(self, episodes=head), replace(self, episodes=tail)
+        count = min(max(round(share * len(episodes)), share > 0), len(episodes) - 1)
+        # Every run draws the same order, so that their errors can be compared.
+        held = np.random.default_rng(0).random(len(episodes)).argsort().argsort() < count
+        return replace(self, episodes=episodes[~held]), replace(self, episodes=episodes[held])
+
+    def sampler(self, plan: WindowPlan) -> Callable[[np.random.Generator], Step]:
+        """Return what draws a batch, in which every row of the data is about as likely as any other."""
+        rows = self.episodes["rows"]
+        # Starts are drawn as if a window could hang over either end, and are then moved inside.
+        overhang = 0 if plan.observed else np.minimum(plan.length, rows) - 1
+        counts = np.maximum(0, rows - plan.observed) if plan.observed else rows + overhang
+        latest = counts - 1 if plan.observed else np.maximum(0, rows - plan.length)
+        ends = np.cumsum(counts)
+        zero = ends - counts + overhang
+
+        def draw(random: np.random.Generator) -> Step:
+            place = random.integers(ends[-1], size=plan.batch)
+            episode = np.searchsorted(ends, place, "right")
+            return self.read(episode, np.clip(place - zero[episode], 0, latest[episode]), plan.length, plan.observed)
+
+        return draw
+
+    def read(self, episode: np.ndarray, offset: np.ndarray, length: int, observed: int | None = None) -> Step:
+        """Return (batch, length) rows. Each window begins with a `first` row, wherever in its episode that lies.
+
+        Of the extras, `padding` marks rows past the episode's end, and `gap` a final row whose observation is missing.
+        """
+        cache, records = self.cache, self.episodes[episode][:, None]
+        wanted, final = offset[:, None] + np.arange(length), records["rows"] - 1
+        within, last = np.minimum(wanted, final), wanted == final
+        rows, first = records["start"] + within, wanted == offset[:, None]
+        moved = ~first & (wanted <= final)
+        stack = [np.maximum(rows - age, records["start"])[:, :observed] for age in reversed(range(self.spec.frames))]
+        obs = self.spec.stack_frames([{key: x[at] for key, x in cache.obs.items()} for at in stack])
+        flat = {key: x[rows.ravel()] for key, x in cache.prev_action.items()}
+        actions = self.to_action(flat) if flat else self.spec.zero_action(rows.size)
+        extras = {"padding": wanted > final, "gap": last & records["gap"]}
+        if self.recorded.instructions:
+            codes = np.array([hashed_words(cache.instructions[index]) for index in records["instruction"][:, 0]])
+            extras["instruction"] = codes[:, None].repeat(observed or length, 1)
+        return Step(
+            obs,
+            {key: _where(moved, x.reshape(*rows.shape, *x.shape[1:])) for key, x in actions.items()},
+            np.zeros(rows.shape, np.float32) if cache.reward is None else _where(moved, cache.reward[rows]),
+            first,
+            last,
+            last & records["terminated"],
+            extras,
+        )
+
+
+def _where(kept: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return values * kept.reshape(*kept.shape, *[1] * (values.ndim - 2))

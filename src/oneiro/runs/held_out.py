@@ -1,0 +1,75 @@
+"""Measure a run on recordings that it did not train on."""
+
+import statistics
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from oneiro.core.errors import OneiroError, warn
+from oneiro.core.interfaces import OfflineAlgorithm, PyTree, Setup
+from oneiro.core.settings import build, dump
+from oneiro.data.recordings import Recordings
+from oneiro.data.settings import DataSettings
+from oneiro.envs.sources import compiled
+from oneiro.runs.checkpoints import Checkpoint
+from oneiro.runs.data_intake import take_in
+from oneiro.runs.folder import shown
+from oneiro.runs.prediction import CONTEXT, HORIZON, prediction_quality
+from oneiro.runs.run import RunFiles
+
+_BATCHES = 8
+
+
+def validation_metrics(learner: OfflineAlgorithm, state: PyTree, setup: Setup, held: Recordings) -> dict[str, float]:
+    """Return the algorithm's own measures, always on the same batches."""
+    sample, random = held.sampler(learner.windows(setup)), np.random.default_rng(0)
+    measure = compiled(learner.validate, 3, setup.compiler_options)
+    results = [measure(state, sample(random), jax.random.key(index), setup) for index in range(_BATCHES)]
+    return {name: statistics.fmean(float(result[name]) for result in results) for name in results[0]}
+
+
+def measure(
+    files: RunFiles, state: PyTree, held: Recordings, context: int = CONTEXT, horizon: int = HORIZON
+) -> dict[str, Any]:
+    learner: Any = files.recipe.learner
+    report: dict[str, Any] = {"episodes": len(held.episodes)}
+    if files.recipe.is_offline:
+        report |= validation_metrics(learner, state, files.setup, held)
+    if (
+        hasattr(learner, "world_model")
+        and hasattr(model := learner.world_model(state), "decode")
+        and held.seen.max() > 1
+    ):
+        report |= prediction_quality(model, held, context, horizon)
+    return report
+
+
+def unseen(files: RunFiles, checkpoint: Checkpoint, data: Any = None) -> tuple[Recordings, bool]:
+    """Return recordings in a run's spaces, by default its own, and whether they are its own.
+
+    Of those that it trained on, only the held-out episodes are returned.
+    """
+    recipe, path = files.recipe, shown(files.path)
+    if not recipe.is_offline and not hasattr(recipe.algo, "world_model"):
+        raise OneiroError(
+            f"{path} was trained by {recipe.algo_name}, which predicts nothing about recordings",
+            "leave out --data to play its agent",
+        )
+    if data is None and recipe.data is None:
+        raise OneiroError(f"{path} has no recordings of its own", "give some with --data")
+    given = dict(data) if isinstance(data, Mapping) else {} if data is None else {"path": data}
+    chosen = build(DataSettings, (dump(recipe.data) if recipe.data else {}) | given, prefix="data.")
+    recordings = take_in(chosen, recipe.original_env, files.codec).recordings
+    if (needed := files.setup.recorded) and needed.actions and not recordings.recorded.actions:
+        raise OneiroError(f"these recordings have no actions, and {path} needs them", "use recordings that have")
+    digest = checkpoint.stores["lanes"].get("digest")
+    if digest is None or digest.tobytes().hex() != recordings.cache.digest:
+        if recipe.data and Path(chosen.path).resolve() == Path(recipe.data.path).resolve():
+            warn(f"{path} has trained on some or all of these recordings, so the errors flatter it")
+        return recordings, False
+    if not len((held := recordings.split(chosen.validation)[1]).episodes):
+        raise OneiroError(f"{path} has trained on all of these recordings", "give other ones with --data")
+    return held, True
