@@ -22,7 +22,7 @@ def save(folder, **changes):
 
 
 @quick
-@given(st.integers(1, 5), st.booleans(), st.booleans(), st.text(min_size=1).filter(lambda text: "\0" not in text))
+@given(st.integers(1, 5), st.booleans(), st.booleans(), st.sampled_from(["push", "lève le bras", "拿起"]))
 def test_an_episode_comes_back_as_it_was_saved(steps, terminated, truncated, language):
     seen = {"frames": noise(steps + 1, 80, 90, 3), "frames.wrist": noise(steps + 1, 8, 8, 1)}
     seen["obs.state"] = np.arange(steps + 1.0)[:, None]

@@ -4,10 +4,12 @@ import bisect
 import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from oneiro.core.episode import Episode
 from oneiro.data.reading import About, DataError, Summary, reading
+
+_Opened = TypeVar("_Opened")
 
 
 class Part(Protocol):
@@ -23,7 +25,7 @@ class Part(Protocol):
     def summaries(self) -> list[Summary]: ...
 
 
-def attempt(open_part: Callable[[Path], Part | None], file: Path) -> Part | DataError | None:
+def attempt(open_part: Callable[[Path], _Opened], file: Path) -> _Opened | DataError:
     try:
         with reading(file):
             return open_part(file)

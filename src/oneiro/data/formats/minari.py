@@ -102,13 +102,14 @@ class Recording:
         if details.get("final_observation_repeated"):
             observations = {key: window(column, 0, steps) for key, column in observations.items()}
         actions = {key: column[:] for key, column in _select(columns, "actions", self._acted, "").items()}
-        ending = (bool(columns[name][-1:].any()) for name in ("terminations", "truncations"))
+        terminated, truncated = (bool(columns[name][-1:].any()) for name in ("terminations", "truncations"))
         seed = int(text) if (text := str(details.get("seed"))).isdecimal() else None
         return Episode(
             observations,
             actions.get("", actions or None),
             columns["rewards"],
-            *ending,
+            terminated,
+            truncated,
             instruction=_instruction(columns, details),
             seed=seed,
         )

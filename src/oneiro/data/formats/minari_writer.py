@@ -27,7 +27,7 @@ _FILLED = {
     "observation": "lack the final observation, so the one before it is repeated",
     "rewards": "have no rewards, so zeros are written",
 }
-_STATISTICS = {"sum": np.sum, "mean": np.mean, "std": np.std, "max": np.max, "min": np.min}
+_STATISTICS: dict[str, Any] = {"sum": np.sum, "mean": np.mean, "std": np.std, "max": np.max, "min": np.min}
 
 
 def write(dataset: "Dataset", out: Path) -> None:
@@ -109,7 +109,7 @@ def _place(
 def _walk(space: spaces.Space, key: str, path: str) -> Iterator[tuple[str, str, spaces.Space]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for name, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            stored = name if isinstance(space, spaces.Dict) else f"_index_{name}"
+            stored = str(name) if isinstance(space, spaces.Dict) else f"_index_{name}"
             if stored in ("", ".") or "/" in stored:
                 raise OneiroError(f"Minari cannot store the key {name!r}", "choose another format")
             yield from _walk(part, f"{key}/{name}" if key else str(name), f"{path}/{stored}")
@@ -164,7 +164,9 @@ def _infer(
             if unnamed != "obs" and not shape:
                 dtype = np.dtype(np.int64)  # It will be a Discrete.
             return spaces.Box(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype.type)
-        return spaces.Box(*(0, 1) if dtype.kind == "b" else (-np.inf, np.inf), shape, dtype.type)
+        if dtype.kind == "b":
+            return spaces.Box(0, 1, shape, dtype.type)
+        return spaces.Box(-np.inf, np.inf, shape, dtype.type)
 
     def nest(prefix: str) -> spaces.Space:
         below = [key.removeprefix(prefix) for key in columns if key.startswith(prefix)]

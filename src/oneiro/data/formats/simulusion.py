@@ -84,7 +84,7 @@ def _observations(archive: Archive) -> dict[str, Any]:
 
 def _require_known_alignment(keys: list[str], *, has_final_observation: bool) -> None:
     """Dreamer pads the first row and most others the last, so a guess would shift every action by a step."""
-    unknown = [key for key in ("action", "reward") if key in keys and f"{key}s" not in keys]
+    unknown: list[str] = [key for key in ("action", "reward") if key in keys and f"{key}s" not in keys]
     if not has_final_observation and "is_first" in keys:
         unknown.append("is_first")
     if unknown:
