@@ -9,17 +9,22 @@ from pathlib import Path
 import pytest
 
 import oneiro
-from oneiro.core.registry import ALGORITHMS
 from oneiro.runs.goal import load_goal
 from oneiro.runs.recipe import resolve
 from oneiro.runs.sheets import load_sheet
-from tests.algorithms.quick import QUICK
+from tests.algorithms.quick import OFFLINE, ONLINE, QUICK
+from tests.data.toys import dial_episodes, write
 
 ROOT = Path(__file__).parents[1]
 
 
 def read(name):
     return (ROOT / name).read_text(encoding="utf-8")
+
+
+def undefined_metrics(run):
+    first_cells = "".join(re.findall(r"^\| (.*?) \|", read("docs/runs.md"), re.MULTILINE))
+    return {key for row in run.metrics() for key in row} - set(re.findall(r"`(.*?)`", first_cells))
 
 
 def final_number(example):
@@ -44,14 +49,20 @@ def test_the_settings_page_is_current():
     assert read("docs/settings.md") == runpy.run_path(ROOT / "docs" / "write_settings.py")["page"]()
 
 
-@pytest.mark.parametrize("name", ALGORITHMS.names())
+@pytest.mark.parametrize("name", ONLINE)
 def test_every_metric_is_defined(name):
     trainer = {"precision": "float16", "eval_every": 1000}
     run = oneiro.train(
         name, env="compiled:Bandit-v0", steps=1000, algo=QUICK.get(name, {}), trainer=trainer, quiet=True
     )
-    first_cells = "".join(re.findall(r"^\| (.*?) \|", read("docs/runs.md"), re.MULTILINE))
-    assert {key for row in run.metrics() for key in row} <= set(re.findall(r"`(.*?)`", first_cells))
+    assert undefined_metrics(run) == set()
+
+
+@pytest.mark.parametrize("name", OFFLINE)
+def test_every_metric_of_training_on_recordings_is_defined(name):
+    data = write("data", dial_episodes(6))
+    run = oneiro.train(name, data=data, steps=2, algo=QUICK.get(name, {}), trainer={"eval_every": 1}, quiet=True)
+    assert undefined_metrics(run) == set()
 
 
 def test_the_recipe_and_the_goal_on_their_page_load():

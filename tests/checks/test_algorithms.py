@@ -4,24 +4,28 @@ import pytest
 
 import oneiro
 from oneiro.algorithms.ppo import PPO
-from oneiro.checks import ALGORITHM_CHECKS, WORLD_MODEL_CHECKS
+from oneiro.checks import ALGORITHM_CHECKS, OFFLINE_CHECKS, WORLD_MODEL_CHECKS
 from oneiro.checks.algorithms import value_continues_through_a_time_limit
 from oneiro.core.registry import ALGORITHMS
-from tests.algorithms.quick import QUICK
-
-BUILT_IN = ALGORITHMS.names()  # Read while collecting, before any test registers its own.
+from tests.algorithms.quick import OFFLINE, ONLINE, QUICK
 
 
 @pytest.mark.parametrize("check", ALGORITHM_CHECKS)
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", ONLINE)
 def test_every_algorithm(name, check, tmp_path):
     check(name, tmp_path / "run", **QUICK.get(name, {}))
 
 
 @pytest.mark.parametrize("check", WORLD_MODEL_CHECKS)
-@pytest.mark.parametrize("name", [name for name in BUILT_IN if hasattr(ALGORITHMS[name], "world_model")])
+@pytest.mark.parametrize("name", [name for name in ONLINE if hasattr(ALGORITHMS[name], "world_model")])
 def test_every_world_model(name, check, tmp_path):
     check(name, tmp_path / "run", **QUICK.get(name, {}))
+
+
+@pytest.mark.parametrize("check", OFFLINE_CHECKS)
+@pytest.mark.parametrize("name", OFFLINE)
+def test_every_algorithm_on_recordings(name, check, tmp_path):
+    check(name, tmp_path, **QUICK.get(name, {}))
 
 
 def test_the_checks_catch_an_algorithm_that_takes_a_time_limit_for_death(tmp_path, monkeypatch):

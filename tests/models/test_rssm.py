@@ -45,5 +45,5 @@ def test_inputs_are_chosen_by_key():
 def test_predictions_come_back_in_the_units_of_what_was_seen():
     model = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), model_shapes(inputs=("joints",)))
     seen = np.random.default_rng(0).normal(100, 3, (50, 2, 3))
-    decoded = model.having_seen({"joints": seen}).decode(model.initial(1))
+    decoded = model.having_seen({"joints": seen}, np.ones(len(seen))).decode(model.initial(1))
     np.testing.assert_allclose(decoded["joints"][0], seen.mean(0), rtol=1e-5)  # Zero weights predict the mean.

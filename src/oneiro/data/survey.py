@@ -68,7 +68,9 @@ def contact_sheet(dataset: Dataset) -> np.ndarray:
             if not _cameras(episode):
                 rows.append((f"{title}: the first numbers, each at its own scale", _curves(episode)))
     heights = [_LABEL + max(tile.height for tile in tiles) + _GAP for _, tiles in rows]
-    sheet = Image.new("RGB", (_SHEET_COLUMNS * (_TILE + _GAP) + _GAP, sum(heights)), "white")
+    sheet = Image.new(
+        "RGB", (max(3, *(len(tiles) for _, tiles in rows)) * (_TILE + _GAP) + _GAP, sum(heights)), "white"
+    )
     for (label, tiles), top in zip(rows, np.cumsum([0, *heights]).tolist(), strict=False):
         ImageDraw.Draw(sheet).text((_GAP, top + 3), label.replace("\n", " "), "#30323d", ImageFont.load_default(13))
         for column, tile in enumerate(tiles):
