@@ -1,0 +1,136 @@
+/** Taking the controls, by keyboard, gamepad or touch. */
+
+/** @import { Control, Hello, Send } from "../protocol.js" */
+/** @import { Actions } from "./actions.js" */
+/** @import { Part } from "./screen.js" */
+import { element, setAttribute, setShown, setText } from "../dom.js";
+import { keycap, spokenFor } from "../keys.js";
+import { button, relabel } from "../widgets.js";
+import { readGamepad } from "./gamepad.js";
+
+const GAMEPAD_MILLISECONDS = 8;
+
+/** A button that holds a control's keys for as long as it is held. @param {Control} control @param {(held: boolean) => void} hold */
+function controlButton({ keys, label }, hold) {
+  const root = element("button", { type: "button", class: "button control" }, ...keys.map(keycap), label);
+  root.addEventListener("pointerdown", (event) => {
+    root.setPointerCapture(event.pointerId);
+    hold(true);
+  });
+  root.addEventListener("keydown", ({ key }) => key === "Enter" && hold(true));
+  root.addEventListener("keyup", ({ key }) => key === "Enter" && hold(false));
+  root.addEventListener("lostpointercapture", () => hold(false));
+  root.addEventListener("focusout", () => root.matches(":active") || hold(false));
+  root.addEventListener("contextmenu", (event) => event.preventDefault());
+  return root;
+}
+
+/** @param {Hello} hello @param {Actions} actions @param {Send} send @param {AbortSignal} signal @returns {Part} */
+export function driving(hello, actions, send, signal) {
+  const codes = new Set(hello.controls.flatMap(({ keys }) => keys));
+  /** @type {Set<string>} */
+  const typed = new Set();
+  /** @type {Set<Control>} */
+  const touched = new Set();
+  let human = false;
+  let sent = JSON.stringify({ keys: [], axes: [] });
+  let polling = 0;
+
+  const buttons = hello.controls
+    .filter(({ keys }) => keys.length > 0)
+    .map((control) => {
+      const root = controlButton(control, (held) => {
+        touched[held ? "add" : "delete"](control);
+        report();
+      });
+      return { control, root };
+    });
+
+  function report() {
+    const pad = human && document.hasFocus() ? readGamepad() : null;
+    const held = new Set([...typed, ...[...touched].flatMap(({ keys }) => keys), ...(pad?.keys ?? [])]);
+    const input = { keys: [...held].filter((code) => codes.has(code)).sort(), axes: pad?.axes ?? [] };
+    if (JSON.stringify(input) === sent) return;
+    sent = JSON.stringify(input);
+    send({ type: "input", ...input });
+    for (const { control, root } of buttons)
+      root.classList.toggle(
+        "held",
+        control.keys.every((code) => held.has(code)),
+      );
+  }
+
+  function release() {
+    typed.clear();
+    touched.clear();
+    report();
+  }
+
+  // A gamepad sends no events for its buttons.
+  function watchGamepad() {
+    clearInterval(polling);
+    if (human && !signal.aborted && readGamepad()) polling = setInterval(report, GAMEPAD_MILLISECONDS);
+    report();
+  }
+
+  /** @param {KeyboardEvent} event */
+  function press(event) {
+    const adjusting = event.target instanceof Element && event.target.matches("input, select");
+    if (!human || !codes.has(event.code) || adjusting || spokenFor(event)) return;
+    event.preventDefault();
+    typed.add(event.code);
+    report();
+  }
+
+  /** @param {KeyboardEvent} event */
+  function lift(event) {
+    if (!typed.delete(event.code)) return;
+    event.preventDefault();
+    report();
+  }
+
+  addEventListener("keydown", press, { signal });
+  addEventListener("keyup", lift, { signal });
+  addEventListener("blur", release, { signal });
+  addEventListener("gamepadconnected", watchGamepad, { signal });
+  addEventListener("gamepaddisconnected", watchGamepad, { signal });
+  signal.addEventListener("abort", () => clearInterval(polling));
+
+  const toggle = button("gamepad", "Take over", actions.toggleDriver, "takeover");
+  const note = element("p", "hint");
+  const pad = element("div", "row controls", ...buttons.map(({ root }) => root));
+  const root = element(
+    "section",
+    { class: "card driving", "aria-label": "Controls", hidden: buttons.length === 0 },
+    element("div", "row", toggle, note),
+    pad,
+  );
+
+  return {
+    root,
+    update({ view: { state } }) {
+      if (state.human !== human) {
+        human = state.human;
+        release();
+        watchGamepad();
+      }
+      const replaying = hello.world === "recordings" && state.mode !== "dream";
+      setShown(toggle, hello.has_agent || (hello.world === "recordings" && !replaying && !human));
+      toggle.toggleAttribute("disabled", replaying && !human);
+      relabel(toggle, "gamepad", human ? "Hand back" : "Take over");
+      setAttribute(root, "data-human", human);
+      for (const each of buttons) each.root.toggleAttribute("disabled", !human);
+      const yours = !state.playing
+        ? "Yours, once you press play."
+        : hello.waits
+          ? "The world moves while you hold a key."
+          : "You are driving.";
+      const theirs = replaying
+        ? "This is a recording. Enter the dream to drive."
+        : hello.has_agent
+          ? "The agent is driving."
+          : "";
+      setText(note, human ? yours : theirs);
+    },
+  };
+}
