@@ -118,7 +118,7 @@ class Oracle:
 def know(monkeypatch):
     """Return a function that makes a run of `Oracle` in a folder."""
     monkeypatch.setattr(ALGORITHMS, "_items", dict(ALGORITHMS._items))
-    monkeypatch.setattr("oneiro.runs.curve.draw_curve", lambda *_: None)
+    monkeypatch.setattr("oneiro.runs.curve.draw_curve", lambda *_, **__: None)
     oneiro.register_algorithm("oracle", Oracle)
 
     def train(out="known", **settings):

@@ -25,7 +25,7 @@ SETTINGS = {
 @pytest.fixture(autouse=True)
 def _draw_nothing(monkeypatch):
     """The picture takes most of a toy run's time."""
-    monkeypatch.setattr("oneiro.runs.curve.draw_curve", lambda *_: None)
+    monkeypatch.setattr("oneiro.runs.curve.draw_curve", lambda *_, **__: None)
 
 
 def resume_quietly(path):

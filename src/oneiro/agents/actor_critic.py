@@ -124,4 +124,4 @@ class ActorCritic(eqx.Module):
 
     def __call__(self, carry: None, step: Step, noise: PyTree) -> tuple[None, Action, dict[str, Array]]:
         actions, value = self.predict(step.obs, step.extras.get("action_mask"))
-        return carry, actions.sample(noise), {"value": self.value_moments.restore(value)}
+        return carry, actions.sample(noise), actions.details() | {"value": self.value_moments.restore(value)}

@@ -97,8 +97,8 @@ class LatentPolicy(eqx.Module):
     def __call__(self, carry: PyTree, step: Step, noise: PyTree) -> tuple[PyTree, Action, dict[str, Array]]:
         state = self.model.observe(carry, step, noise[0])
         features = self.model.features(state)
-        action = self.actor(features, step.extras.get("action_mask")).sample(noise[1])
-        return state, action, {"value": self.critic(features).mean()}
+        actions = self.actor(features, step.extras.get("action_mask"))
+        return state, actions.sample(noise[1]), actions.details() | {"value": self.critic(features).mean()}
 
 
 class Imagined(NamedTuple):

@@ -72,7 +72,8 @@ class Clone(eqx.Module):
         fresh = self.outputs(step.obs, step.extras.get("instruction"))
         outputs, taken = jnp.where(looks[:, None, None], fresh, carry.outputs), jnp.where(looks, 0, carry.taken)
         now = (outputs * (taken[:, None] == jnp.arange(self.chunk))[..., None]).sum(1)
-        return Plan(outputs, taken + 1), self.distribution(now, step.extras.get("action_mask")).sample(noise), {}
+        actions = self.distribution(now, step.extras.get("action_mask"))
+        return Plan(outputs, taken + 1), actions.sample(noise), actions.details()
 
 
 class Cloner(NamedTuple):

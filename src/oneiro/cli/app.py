@@ -162,6 +162,20 @@ def record(
     respond(json, "recording", "record", who, overrides or [], out, env, checkpoint, options)
 
 
+@app.command()
+def play(
+    path: Annotated[
+        str | None, typer.Argument(metavar="[RUN|FOLDER|DATASET]", help="By default, the working folder.")
+    ] = None,
+    port: Annotated[int | None, typer.Option(metavar="N", help="By default 8642, or the next free one.")] = None,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback gets a token.")] = "127.0.0.1",
+    browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
+    env: Env = None,
+) -> None:
+    """Watch agents in a browser, take the controls, and step into their dreams."""
+    respond(False, "playing", "play", path, host, port, browser, env)
+
+
 app.add_typer(data_app, name="data")
 
 

@@ -70,7 +70,7 @@ class Policy(Protocol):
         """Return the random numbers that one lane needs for one step."""
 
     def __call__(self, carry: PyTree, step: Step, noise: PyTree) -> tuple[PyTree, Action, dict[str, Array]]:
-        """Return the next carry, the action, and details such as `value`."""
+        """Return the next carry, the action, and details: `value`, and those of `ActionDistribution.details`."""
 
 
 class WorldModel(Protocol):

@@ -34,8 +34,8 @@ def survey(dataset: Dataset) -> dict[str, Any]:
         "steps": int(sum(lengths)),
         "lengths": _range(lengths),
         "returns": _range([summary.total_reward for summary in scored if summary.total_reward is not None]),
-        "observations": _forms(first.observations),
-        "actions": _forms(first.flat_actions),
+        "observations": forms(first.observations),
+        "actions": forms(first.flat_actions),
         "has_final_observation": first.has_final_observation,
         "sampled": len(read),
         "ends": ends,
@@ -116,5 +116,5 @@ def _range(values: list[Any]) -> dict[str, float] | None:
     return {"min": low, "mean": float(np.mean(values)), "max": high, "episodes": len(values)}
 
 
-def _forms(columns: dict[str, Any]) -> dict[str, Any]:
+def forms(columns: dict[str, Any]) -> dict[str, Any]:
     return {key: {"shape": list(x.shape[1:]), "dtype": str(x.dtype)} for key, x in columns.items()}

@@ -19,8 +19,8 @@ from oneiro.envs.settings import EnvSettings
 
 _RUN_FILES = ("run.json", "config.yaml")
 _INSTALL = {
-    "box2d": 'pip install ".[box2d]" in oneiro\'s folder, or pip install box2d pygame-ce',
-    "pygame": 'pip install ".[render]" in oneiro\'s folder, or pip install pygame-ce',
+    "box2d": 'pip install ".[box2d]" in oneiro\'s folder, or pip install box2d',
+    "pygame": "pip install pygame-ce",
     "mujoco": 'pip install "gymnasium[mujoco]"',
 }
 

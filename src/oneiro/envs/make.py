@@ -71,9 +71,19 @@ def open_env(
 
 
 @contextlib.contextmanager
-def open_single(settings: EnvSettings, factory: Factory | None, run_folder: Path | None) -> Iterator[gymnasium.Env]:
-    """Open one environment, whose steps are those of a lane but whose values are in its own spaces."""
-    made = _make(_resolve(settings, factory, run_folder))
+def open_single(
+    settings: EnvSettings, factory: Factory | None, run_folder: Path | None, *, rendering: bool = False
+) -> Iterator[gymnasium.Env]:
+    """Open one environment, whose steps are those of a lane but whose values are in its own spaces.
+
+    With `rendering`, it is asked to draw pictures, which not every environment can.
+    """
+    made = None
+    if rendering:
+        with contextlib.suppress(OneiroError):
+            made = _make(_resolve(replace(settings, pixels=True), factory, run_folder))
+    if made is None:
+        made = _make(_resolve(settings, factory, run_folder))
     if not isinstance(made, gymnasium.Env | VectorEnv):
         from oneiro.envs.gymnasium_view import GymnasiumView
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from oneiro.core.spec import Field
-from oneiro.nn.conv import Conv, swap_layout
+from oneiro.nn.conv import Conv, Planes, swap_layout
 from oneiro.nn.dense import Linear
 
 # Each is (channels, size, stride) for every convolution, then the width of the dense layer.
@@ -35,10 +35,13 @@ class ImageEncoder(eqx.Module):
         self.dense = Linear(height * width * channels, features, key=dense_key)
 
     def __call__(self, x: Float[Array, "batch height width channels"]) -> Float[Array, "batch features"]:
-        planes = swap_layout(x)
+        return jax.nn.relu(self.dense(swap_layout(self.stages(x)[-1]).reshape(len(x), -1)))
+
+    def stages(self, x: Float[Array, "batch height width channels"]) -> list[Planes]:
+        planes = [swap_layout(x)]
         for convolution in self.convolutions:
-            planes = jax.nn.relu(convolution(planes))
-        return jax.nn.relu(self.dense(swap_layout(planes).reshape(len(x), -1)))
+            planes.append(jax.nn.relu(convolution(planes[-1])))
+        return planes[1:]
 
 
 class Encoder(eqx.Module):
@@ -63,6 +66,9 @@ class Encoder(eqx.Module):
 
     def __call__(self, obs: dict[str, Array]) -> Float[Array, "batch features"]:
         return jnp.concatenate([self._encode(field, obs[field.key]) for field in self.fields], -1)
+
+    def feature_maps(self, obs: dict[str, Array]) -> list[Float[Array, "batch height width channels"]]:
+        return [swap_layout(x) for key, encoder in self.images.items() for x in encoder.stages(obs[key] / 255)]
 
     def _encode(self, field: Field, value: Array) -> Array:
         if field.kind == "image":

@@ -91,6 +91,16 @@ class ActionDistribution(NamedTuple):
     def entropy(self) -> Float[Array, " batch"]:
         return jnp.stack([part.entropy() for part in self.parts]).sum(0)
 
+    def details(self) -> dict[str, Array]:
+        """Return what a policy tells viewers: `probabilities/KEY`, or `mean/KEY` and `std/KEY`."""
+        details = {}
+        for field, part in zip(self.fields, self.parts, strict=True):
+            if isinstance(part, Categorical):
+                details[f"probabilities/{field.key}"] = jax.nn.softmax(part.logits)
+            else:
+                details |= {f"mean/{field.key}": part.mean, f"std/{field.key}": jnp.exp(part.log_std)}
+        return details
+
 
 def action_noise(fields: Sequence[Field], key: Array) -> dict[str, Array]:
     """Return one lane's noise for `ActionDistribution.sample`."""

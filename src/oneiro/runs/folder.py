@@ -39,6 +39,23 @@ class _Info:
     fixed_settings: dict[str, Any]
 
 
+@dataclass
+class _Chosen:
+    step: int
+    sha256: str
+
+
+@dataclass
+class Evidence:
+    """What readers of evidence.json rely on."""
+
+    checkpoint: _Chosen
+    episodes: list[Any]
+    mean_return: float | None
+    interval: tuple[float, float] | None
+    passed: bool | None
+
+
 def refuse_occupied(path: Path) -> None:
     path = shown(path)
     if (path / "run.json").exists():

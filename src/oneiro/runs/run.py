@@ -2,7 +2,7 @@
 
 import functools
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -34,21 +34,6 @@ from oneiro.runs.yaml_files import read_yaml
 CheckpointChoice = Literal["best", "latest"] | int
 
 
-@dataclass
-class _Chosen:
-    step: int
-    sha256: str
-
-
-@dataclass
-class _Evidence:
-    checkpoint: _Chosen
-    episodes: list[Any]
-    mean_return: float | None
-    interval: tuple[float, float] | None
-    passed: bool | None
-
-
 class RunFiles:
     """What the rest of oneiro reads from a run. Opening one runs no code from it."""
 
@@ -73,7 +58,7 @@ class RunFiles:
     def evidence(self) -> dict[str, Any] | None:
         path = self.path / "evidence.json"
         fix = f"delete it, and `oneiro resume {folder.shown(self.path)}` gathers it again"
-        return read_json(path, _Evidence, fix) if path.exists() else None
+        return read_json(path, folder.Evidence, fix) if path.exists() else None
 
     def checkpoint(self, choice: CheckpointChoice) -> Checkpoint:
         steps = self.checkpoints.steps()

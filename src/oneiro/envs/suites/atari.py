@@ -88,6 +88,9 @@ class AtariGame(gymnasium.Env):
     def render(self) -> Any:
         return self._screens[0].copy()
 
+    def get_action_meanings(self) -> list[str]:
+        return [action.name for action in self._actions]
+
     def _observe(self) -> np.ndarray:
         # Games draw some objects only on every other frame, so the last two are merged.
         picture = Image.fromarray(np.maximum(*self._screens))

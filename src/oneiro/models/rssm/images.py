@@ -34,14 +34,22 @@ class ImageEncoder(eqx.Module):
 
     def __call__(self, obs: dict[str, Array], precision: str) -> Float[Array, "batch width"]:
         def encode(images: list[Array]) -> Array:
-            x = jnp.concatenate([_on_canvas(swap_layout(image), canvas) for image in images])
-            x = x.astype(precision) / 255 - 0.5
-            for convolution, scale in zip(self.convolutions, self.scales, strict=True):
-                x = _norm_silu(convolution.then_pool(x), scale)
+            x = self._stages(images, precision)[-1]
             return swap_layout(x).reshape(x.shape[3], -1)
 
         canvas = _canvas(self.fields, len(self.scales))
         return in_chunks(encode, [obs[field.key] for field in self.fields], math.prod(canvas))
+
+    def feature_maps(self, obs: dict[str, Array]) -> list[Float[Array, "batch height width channels"]]:
+        return list(map(swap_layout, self._stages([obs[field.key] for field in self.fields], "float32")))
+
+    def _stages(self, images: list[Array], precision: str) -> list[Planes]:
+        canvas = _canvas(self.fields, len(self.scales))
+        x = jnp.concatenate([_on_canvas(swap_layout(image), canvas) for image in images])
+        planes = [x.astype(precision) / 255 - 0.5]
+        for convolution, scale in zip(self.convolutions, self.scales, strict=True):
+            planes.append(_norm_silu(convolution.then_pool(planes[-1]), scale))
+        return planes[1:]
 
 
 class ImageDecoder(eqx.Module):

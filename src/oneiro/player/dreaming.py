@@ -1,0 +1,63 @@
+"""The dreamt side of a session, through the `WorldModel` interface alone."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from oneiro.core.interfaces import PyTree, WorldModel
+from oneiro.core.step import Action, Array, Step
+from oneiro.data.starts import Starts
+from oneiro.envs.codec import Codec
+from oneiro.envs.keys import DYNAMICS, RESET, episode_key
+from oneiro.models.rollouts import decoded, encode
+from oneiro.player.worlds import Sight, picture_of
+
+
+class Dreaming:
+    """A sight's place is the model's state. The seed and the step fix its noise, so a fork can be repeated."""
+
+    def __init__(self, model: WorldModel, starts: Starts, codec: Codec) -> None:
+        self.model, self.codec, self._starts = model, codec, starts
+        self.longest = int(starts.longest)
+        self._empty = jax.tree.map(np.asarray, model.initial(1))
+
+    def believe(self, belief: PyTree, step: Step, seed: int, elapsed: int) -> PyTree:
+        """Return the model's state once it has seen a real step."""
+        return _observe(self.model, self._empty if belief is None else belief, step._replace(extras={}), seed, elapsed)
+
+    def start(self, seed: int) -> Sight:
+        rows = jax.tree.map(lambda x: x[seed % len(x)][:, None], self._starts.rows)
+        step = jax.tree.map(lambda x: x[-1], rows)._replace(first=np.ones(1, bool))
+        return self.recall(encode(self.model, self._empty, rows, jax.random.key(seed)), step)
+
+    def recall(self, belief: PyTree, step: Step) -> Sight:
+        """Return a real step as the model sees it."""
+        return self._sight(belief, step._replace(obs=_decode(self.model, belief)))
+
+    def go(self, sight: Sight, action: Action, seed: int, elapsed: int) -> tuple[Sight, float]:
+        """Return the next sight, and the probability that it is terminal."""
+        state, obs, reward, end = _imagine(self.model, sight.place, action, seed, elapsed)
+        terminal = np.asarray(end) > 0.5
+        step = Step(obs, action, np.asarray(reward), np.zeros(1, bool), terminal, terminal, {})
+        return self._sight(state, step), end.item()
+
+    def _sight(self, state: PyTree, step: Step) -> Sight:
+        obs = {key: np.asarray(x) for key, x in step.obs.items()}
+        return Sight(
+            step._replace(obs=obs, extras={}), picture_of(self.codec, self.codec.spec.newest_frame(obs)), state
+        )
+
+
+_decode = jax.jit(decoded)
+
+
+@jax.jit
+def _observe(model: WorldModel, state: PyTree, step: Step, seed: Array, elapsed: Array) -> PyTree:
+    return model.observe(state, step, jax.vmap(model.noise)(episode_key(RESET, seed, elapsed + 1)[None]))
+
+
+@jax.jit
+def _imagine(model: WorldModel, state: PyTree, action: Action, seed: Array, elapsed: Array) -> Any:
+    state, reward, end = model.step(state, action, jax.vmap(model.noise)(episode_key(DYNAMICS, seed, elapsed)[None]))
+    return state, decoded(model, state), reward, end

@@ -1,0 +1,251 @@
+"""One viewer's state: what it asked for, where it stands in the history, and what it has yet to be sent."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from oneiro.core.errors import OneiroError
+from oneiro.core.step import Action
+from oneiro.player import wire
+from oneiro.player.controls import Controls
+from oneiro.player.history import History, Moment
+from oneiro.player.keepsakes import Recorder, save_clip
+from oneiro.player.theatre import Theatre
+from oneiro.player.views import Views
+from oneiro.player.worlds import LostPlace, Playback, Simulation, meanings_of
+from oneiro.runs.run import RunFiles
+
+_IN_FLIGHT = 2
+_DEFAULT_RATE, _MOST_VIEWS_A_SECOND = 10, 75
+_COSTLY_SHARE, _COSTLY_PAUSE = 0.1, 0.25
+"""While playing, the costly panels get at most this share of the time, and rest at least this many seconds."""
+_MOST_LAG = 0.1
+_SEEDS = 2**31
+
+
+class Session:
+    def __init__(
+        self,
+        files: RunFiles,
+        theatre: Theatre,
+        send: Callable[[bytes], None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._files, self._theatre, self._send, self._clock = files, theatre, send, clock
+        self._simulation = simulation = theatre.world if isinstance(theatre.world, Simulation) else None
+        self._env_id = simulation.settings.id if simulation else files.recipe.original_env.id
+        fields = theatre.codec.spec.action if simulation or not theatre.dreaming else theatre.dreaming.model.spec.action
+        self._controls = Controls(fields, self._env_id, meanings_of(theatre.world))
+        self._views, self.history = Views(theatre, self._controls), History()
+        natural = simulation and simulation.env.metadata.get("render_fps")
+        self._rate = (
+            min(60, max(2, natural / simulation.settings.action_repeat)) if simulation and natural else _DEFAULT_RATE
+        )
+        self._mode = "both" if not theatre.policies and "both" in theatre.modes else theatre.modes[0]
+        self._playing, self._human = True, not theatre.policies and not isinstance(theatre.world, Playback)
+        self._held, self._tapped, self._inputs, self._inputs_used = wire.Input("input"), set[str](), 0, 0
+        self._panels, self._credit, self._changed, self._costly_stale = wire.Panels("panels"), _IN_FLIGHT, True, True
+        self._next_step = self._next_view = self._next_costly = -math.inf
+        self._recorder: Recorder | None = None
+        self._recorded, self.cursor = 0, -1
+        self._begin(files.recipe.protocol.first_seed)
+
+    def greet(self, checkpoint: int) -> None:
+        theatre, recipe = self._theatre, self._files.recipe
+        self._warm_up()
+        hello = {
+            "name": self._files.path.name,
+            "algorithm": recipe.algo_name,
+            "env": self._env_id,
+            "checkpoint": checkpoint,
+            "modes": theatre.modes,
+            "has_agent": bool(theatre.policies),
+            "can_record": self._simulation is not None,
+            "world": "simulator" if self._simulation else theatre.world and "recordings",
+            "discount": getattr(recipe.algo, "discount", None),
+            "rate": self._rate,
+            "controls": self._controls.describe(),
+            "waits": self._controls.waits,
+            "numbers": self._views.names,
+            "predicts_reward": bool(theatre.dreaming and theatre.dreaming.model.spec.predicts_reward),
+            "panels": self._views.panels(self.history[self.cursor]),
+        }
+        self._say("hello", **hello)
+        for trouble in filter(None, [theatre.trouble, self._simulation and self._simulation.trouble]):
+            self._say("notice", text=trouble)
+
+    def hear(self, text: bytes) -> None:
+        try:
+            self._obey(wire.parse(text))
+        except OneiroError as error:
+            self._say("error", text=str(error), fatal=False)
+
+    def work(self) -> float | None:
+        """Make a step and send a view if they are due. Return the seconds until more is, or None if nothing will be."""
+        now = self._clock()
+        if self._is_moving() and now >= self._next_step:
+            # Steps keep to a grid, but time that was lost is not made up in a burst.
+            self._next_step = (self._next_step if now - self._next_step < _MOST_LAG else now) + 1 / self._rate
+            self._advance()
+        if self._is_owed() and self._clock() >= self._next_view:
+            self._show()
+        due = [self._next_step] * self._is_moving() + [self._next_view] * self._is_owed()
+        return max(0, min(due) - self._clock()) if due else None
+
+    def close(self) -> None:
+        self._stop_recording()
+
+    def _obey(self, message: wire.Message) -> None:
+        match message:
+            case wire.Bare("ack"):
+                self._credit = min(_IN_FLIGHT, self._credit + 1)
+                return
+            case wire.Input(keys=keys):
+                if pressed := set(keys) - set(self._held.keys):
+                    self._tapped |= pressed
+                    # A new key acts at once, unless the next step is near anyway.
+                    self._next_step = -math.inf if self._human and self._rate < 30 else self._next_step
+                self._held, self._inputs = message, self._inputs + 1
+                return
+            case wire.Bare("step"):
+                self._playing = False
+                self._advance()
+            case wire.Switch("play", on):
+                self._playing = on
+            case wire.Switch("greedy", on):
+                self._theatre.greedy = on
+                self.history.put(last := self.history.last, self._theatre.rethought(self.history[last]))
+            case wire.Switch("record", on):
+                self._start_recording() if on else self._stop_recording()
+            case wire.Seek(index=index):
+                self._playing, self.cursor = False, min(max(index, self.history.first), self.history.last)
+            case wire.Speed(rate=rate):
+                self._rate, self._next_step = rate, -math.inf
+            case wire.Restart(seed=seed):
+                self._begin(seed)
+            case wire.Drive(human=human):
+                self._drive(human)
+            case wire.Fork(mode=mode):
+                self._fork(mode)
+            case wire.Panels():
+                self._panels = message
+            case wire.Save(steps=steps):
+                moments = [moment for _, moment in self.history.between(self.cursor - steps + 1, self.cursor)]
+                self._say("saved", **save_clip(self._files.path, moments, self._theatre.codec, self._rate))
+        self._changed = self._costly_stale = True
+
+    def _drive(self, human: bool) -> None:
+        moment = self.history[self.cursor]
+        if human and isinstance(self._theatre.world, Playback) and moment.real:
+            self._fork("dream")  # A recording goes its own way.
+        elif human and self.cursor < self.history.last:
+            self._stop_recording()
+            self._mode = "both" if moment.real and moment.dream else "real" if moment.real else "dream"
+            self._put(self.cursor, moment)
+        elif not human:
+            self._stop_recording()
+        self._human = human
+        self._tapped.clear()
+
+    def _fork(self, mode: wire.Mode) -> None:
+        if mode not in self._theatre.modes:
+            raise OneiroError(f"this run cannot be played in the mode {mode}")
+        self._stop_recording()
+        self._mode = mode
+        if isinstance(self._theatre.world, Playback):
+            self._human = mode == "dream" and (self._human or not self._theatre.policies)
+        earlier = reversed(self.history.between(0, self.cursor))
+        index, moment = next(((i, m) for i, m in earlier if mode == "dream" or m.real), (None, None))
+        if index is None or moment is None:
+            self._begin(self.history[self.cursor].seed)
+        elif mode == "dream" and moment.real:
+            # The moment keeps its real side, to wake up in.
+            self._put(index, moment if moment.dream else self._theatre.forked(moment, "both"))
+        else:
+            self._put(index, self._theatre.forked(moment, mode))
+
+    def _start_recording(self) -> None:
+        if self._simulation is None:
+            raise OneiroError("only play in a simulator can be recorded")
+        self._stop_recording()
+        self._recorder, self._mode, self._human = Recorder(self._files.path, self._simulation), "real", True
+        self._begin((self.history[self.history.last].seed + 1) % _SEEDS)
+
+    def _stop_recording(self) -> None:
+        if recorder := self._recorder:
+            self._recorder = None
+            self._recorded += recorder.finish()
+
+    def _is_moving(self) -> bool:
+        is_live = self.cursor == self.history.last and not self.history[self.cursor].step.last.item()
+        return self._playing and not (is_live and self._action() is None)
+
+    def _is_owed(self) -> bool:
+        return self._credit > 0 and (self._changed or (self._costly_stale and not self._is_moving()))
+
+    def _action(self) -> Action | None:
+        moment = self.history[self.cursor]
+        if not self._human:
+            return moment.thought.action if moment.thought else self._theatre.codec.spec.zero_action(1)
+        action, mask = self._controls.action({*self._held.keys, *self._tapped}, self._held.axes), moment.step.extras
+        is_forbidden = action and "action_mask" in mask and not mask["action_mask"][0, action["action"].item()]
+        return None if is_forbidden else action
+
+    def _advance(self) -> None:
+        moment = self.history[self.cursor]
+        if self.cursor < self.history.last:
+            self.cursor, self._changed, self._costly_stale = self.cursor + 1, True, True
+        elif moment.step.last.item():
+            self._begin((moment.seed + 1) % _SEEDS)
+        elif (action := self._action()) is not None:
+            self._tapped.clear()
+            self._inputs_used = self._inputs
+            if self._mode == "dream":
+                moment = self._theatre.forked(moment, "dream")
+            try:
+                self._append(self._theatre.follow(moment, action, human=self._human))
+            except LostPlace as error:
+                self._say("notice", text=str(error))
+                self._begin(moment.seed)
+
+    def _begin(self, seed: int) -> None:
+        self._append(self._theatre.begin(self._mode, seed, human=self._human))
+
+    def _append(self, moment: Moment) -> None:
+        self._put(self.history.last + 1, moment)
+        if self._recorder:
+            self._recorded += self._recorder.note(moment)
+
+    def _put(self, index: int, moment: Moment) -> None:
+        self.history.put(index, moment)
+        self.cursor, self._changed, self._costly_stale = index, True, True
+
+    def _show(self) -> None:
+        history, views, moment, now = self.history, self._views, self.history[self.cursor], self._clock()
+        state: dict[str, Any] = {"playing": self._playing, "mode": self._mode, "human": self._human}
+        state |= {"greedy": self._theatre.greedy}
+        state |= {"rate": self._rate, "recording": self._recorder is not None, "recorded": self._recorded}
+        state |= {"first": history.first, "last": history.last, "cursor": self.cursor, "inputs": self._inputs_used}
+        records = [views.record(*pair) for pair in history.between(history.unsent, history.last)]
+        view = {"type": "view", "state": state, "records": records, "actions": views.actions(moment)}
+        pictures = views.pictures(moment) | (views.seen(moment) if self._panels.seen else {})
+        # A change is shown first, and the costly panels follow in a view of their own if nothing else is coming.
+        if not self._changed or (self._is_moving() and now >= self._next_costly):
+            facts, more = views.costly(self._panels, history, self.cursor)
+            view, pictures, self._costly_stale = view | facts, pictures | more, False
+            self._next_costly = now + min(2, max(_COSTLY_PAUSE, (self._clock() - now) / _COSTLY_SHARE))
+        elif not (self._panels.features or self._panels.latent or self._panels.saliency):
+            self._costly_stale = False
+        history.unsent, self._credit, self._changed = history.last + 1, self._credit - 1, False
+        self._next_view = max(self._next_view, now - _MOST_LAG) + 1 / _MOST_VIEWS_A_SECOND
+        self._send(wire.packet(view, pictures))
+
+    def _warm_up(self) -> None:
+        """Compile the dream's steps now, so that a fork is at once."""
+        if "dream" in self._theatre.modes:
+            moment = self._theatre.forked(self.history[self.cursor], "dream")
+            self._theatre.follow(moment, self._theatre.codec.spec.zero_action(1), human=False)
+
+    def _say(self, kind: str, **content: Any) -> None:
+        self._send(wire.packet({"type": kind} | content))

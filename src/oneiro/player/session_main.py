@@ -1,0 +1,72 @@
+"""The process behind one viewer. Lines of JSON come in, the first of which names the run, and packets go out."""
+
+import contextlib
+import json
+import os
+import queue
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from oneiro.core.errors import OneiroError, describe
+from oneiro.player.session import Session
+from oneiro.player.theatre import open_theatre
+from oneiro.player.wire import packet
+from oneiro.runs.run import RunFiles, checkpoint_choice
+
+_MOST_WAITING = 64
+
+
+def serve(lines: "queue.Queue[bytes]", send: Callable[[bytes], None]) -> None:
+    """An empty line ends the session."""
+    if not (line := lines.get()):
+        return
+    wanted = json.loads(line)
+    files = RunFiles(wanted["run"])
+    checkpoint = files.checkpoint(checkpoint_choice(wanted["checkpoint"]))
+    with (
+        open_theatre(files, checkpoint, wanted["env"], Path(wanted["root"])) as theatre,
+        contextlib.closing(Session(files, theatre, send)) as session,
+    ):
+        session.greet(checkpoint.ledger.steps)
+        while True:
+            pause = session.work()
+            with contextlib.suppress(queue.Empty):
+                for count in range(_MOST_WAITING):
+                    if not (line := lines.get(timeout=pause if not count else 0)):
+                        return
+                    session.hear(line)
+
+
+def main() -> None:
+    # Simulators print, so the packets get standard output to themselves.
+    output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    lines: queue.Queue[bytes] = queue.Queue(_MOST_WAITING)
+
+    def listen() -> None:
+        with os.fdopen(os.dup(0), "rb") as incoming:
+            for line in incoming:
+                lines.put(line)
+        lines.put(b"")
+
+    def send(content: bytes) -> None:
+        output.write(len(content).to_bytes(4) + content)
+        output.flush()
+
+    threading.Thread(target=listen, daemon=True).start()
+    with contextlib.suppress(BrokenPipeError):
+        try:
+            serve(lines, send)
+        except BrokenPipeError:
+            raise
+        except Exception as error:
+            text = str(error) if isinstance(error, OneiroError) else f"playing failed with {describe(error)}"
+            send(packet({"type": "error", "text": text, "fatal": True}))
+    sys.stderr.flush()
+    os._exit(0)  # The listener may still be reading.
+
+
+if __name__ == "__main__":
+    main()
