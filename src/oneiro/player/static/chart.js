@@ -67,7 +67,8 @@ export class Chart {
   #at = null;
   #visible = false;
   #stale = false;
-  #drawn = false;
+  /** What is on the paper, as JSON. */
+  #drawn = "";
   #size = { width: 0, height: 0 };
   #options;
 
@@ -128,7 +129,11 @@ export class Chart {
   async draw() {
     if (!this.#plot || !this.#visible || this.#size.width === 0) return;
     this.#stale = false;
-    const { series, range, xaxis, yaxis } = this.#plot();
+    const plot = this.#plot();
+    const content = JSON.stringify([plot, this.#size]);
+    if (content === this.#drawn) return;
+    this.#drawn = content;
+    const { series, range, xaxis, yaxis } = plot;
     const { hover = false, bare = false, empty = "" } = this.#options;
     const named = series.filter(({ name }) => name);
     refill(
@@ -155,13 +160,12 @@ export class Chart {
       margin: bare ? { l: 4, r: 4, t: 4, b: 4 } : MARGIN,
       paper_bgcolor: "rgba(0, 0, 0, 0)",
       plot_bgcolor: "rgba(0, 0, 0, 0)",
-      font: { family: "system-ui, sans-serif", size: 11 },
+      font: { family: "inherit", size: 11 },
       showlegend: false,
       dragmode: false,
       xaxis: { ...AXIS, type: "linear", visible, showgrid: false, nticks: 6, range, ...xaxis },
-      yaxis: { ...AXIS, type: "linear", visible, nticks: 5, ...yaxis },
+      yaxis: { ...AXIS, type: "linear", visible, nticks: hover ? 8 : 5, ticklabelstandoff: 4, ...yaxis },
     };
-    this.#drawn = true;
     await Plotly.react(this.#paper, traces, layout, { staticPlot: !hover, displayModeBar: false });
     this.#range = blank ? undefined : range;
     this.point(this.#at);

@@ -101,7 +101,7 @@ function browser(dataset, signal) {
     "div",
     "stack",
     card("Episodes", pager, list),
-    card("Contents", null, element("table", "settings", ...shapes)),
+    card("Contents", null, element("table", "settings shapes", ...shapes)),
   );
   return element("div", "dataset", side, viewer);
 }

@@ -18,6 +18,10 @@ export function actionsFor(hello, send, now, stage) {
   const actions = {
     ready: () => now() !== undefined,
     togglePlay: () => send({ type: "play", on: !state().playing }),
+    goOn() {
+      const { playing, cursor, last } = state();
+      if (!playing && cursor === last) send({ type: "play", on: true });
+    },
     step: () => send({ type: "step" }),
     /** @param {number} index */
     seek: (index) => send({ type: "seek", index: clamp(index, state().first, state().last) }),
@@ -40,7 +44,7 @@ export function actionsFor(hello, send, now, stage) {
     },
     nextMode: () => actions.setMode(hello.modes[(hello.modes.indexOf(state().mode) + 1) % hello.modes.length]),
     toggleDriver() {
-      const human = !state().human;
+      const human = !state().human || !hello.has_agent;
       send({ type: "drive", human });
       // On a slider or a menu, the arrow keys would move that instead of driving.
       if (human) stage.focus({ preventScroll: true });

@@ -11,7 +11,9 @@ import { DREAM, NEUTRAL, REAL, VIOLET } from "../palette.js";
 import { card } from "../widgets.js";
 
 const WINDOW = 120;
+const STRIDE = 40;
 const NARROWEST = 30;
+const BROAD = { line: { color: NEUTRAL, width: 5 }, opacity: 0.4 };
 const DOTTED = { line: { color: DREAM, width: 1.75, dash: "3px,2px" } };
 
 /**
@@ -25,7 +27,8 @@ const DOTTED = { line: { color: DREAM, width: 1.75, dash: "3px,2px" } };
 
 /** @param {State} state @returns {[number, number]} */
 function windowAround({ first, last, cursor }) {
-  const low = clamp(cursor - WINDOW / 2, first, Math.max(first, last - WINDOW));
+  // The window moves in strides, so that scrubbing mostly moves the cursor and leaves the chart as it is.
+  const low = clamp(STRIDE * Math.ceil(cursor / STRIDE) - WINDOW / 2, first, Math.max(first, last - WINDOW));
   return [low, Math.max(low + NARROWEST, Math.min(last, low + WINDOW))];
 }
 
@@ -40,6 +43,7 @@ const panelsFor = (hello) => [
         {
           name: "return that followed",
           colour: NEUTRAL,
+          style: BROAD,
           y: rows.map((row, place) => (row.last ? null : returns[place])),
         },
         { name: "expected", colour: VIOLET, y: rows.map((row) => (row.last ? null : row.value)) },

@@ -1,6 +1,6 @@
 /** Taking the controls, by keyboard, gamepad or touch. */
 
-/** @import { Control, Hello, Send } from "../protocol.js" */
+/** @import { Control, Hello, Send, State } from "../protocol.js" */
 /** @import { Actions } from "./actions.js" */
 /** @import { Part } from "./screen.js" */
 import { element, setAttribute, setShown, setText } from "../dom.js";
@@ -25,6 +25,20 @@ function controlButton({ keys, label }, hold) {
   return root;
 }
 
+/** A chord needs no button if each of its keys has one. @param {Control[]} controls */
+function essential(controls) {
+  const alone = new Set(controls.flatMap(({ keys }) => (keys.length === 1 ? keys : [])));
+  return controls.filter(({ keys }) => keys.length === 1 || keys.some((code) => !alone.has(code)));
+}
+
+/** @param {Hello} hello @param {State} state */
+function situation({ world, waits }, { human, mode, playing, cursor, last }) {
+  if (!human) return world === "recordings" && mode !== "dream" ? "A recording is playing." : "The agent is driving.";
+  if (cursor < last) return "Looking back. Play on to reach the present.";
+  if (!playing) return "Press one of the keys to go on.";
+  return waits ? "The world moves while you hold a key." : "You are driving.";
+}
+
 /** @param {Hello} hello @param {Actions} actions @param {Send} send @param {AbortSignal} signal @returns {Part} */
 export function driving(hello, actions, send, signal) {
   const codes = new Set(hello.controls.flatMap(({ keys }) => keys));
@@ -34,17 +48,16 @@ export function driving(hello, actions, send, signal) {
   const touched = new Set();
   let human = false;
   let sent = JSON.stringify({ keys: [], axes: [] });
+  let pressed = 0;
   let polling = 0;
 
-  const buttons = hello.controls
-    .filter(({ keys }) => keys.length > 0)
-    .map((control) => {
-      const root = controlButton(control, (held) => {
-        touched[held ? "add" : "delete"](control);
-        report();
-      });
-      return { control, root };
+  const buttons = essential(hello.controls).map((control) => {
+    const root = controlButton(control, (held) => {
+      touched[held ? "add" : "delete"](control);
+      report();
     });
+    return { control, root };
+  });
 
   function report() {
     const pad = human && document.hasFocus() ? readGamepad() : null;
@@ -53,6 +66,8 @@ export function driving(hello, actions, send, signal) {
     if (JSON.stringify(input) === sent) return;
     sent = JSON.stringify(input);
     send({ type: "input", ...input });
+    if (input.keys.length > pressed) actions.goOn();
+    pressed = input.keys.length;
     for (const { control, root } of buttons)
       root.classList.toggle(
         "held",
@@ -114,23 +129,11 @@ export function driving(hello, actions, send, signal) {
         release();
         watchGamepad();
       }
-      const replaying = hello.world === "recordings" && state.mode !== "dream";
-      setShown(toggle, hello.has_agent || (hello.world === "recordings" && !replaying && !human));
-      toggle.toggleAttribute("disabled", replaying && !human);
-      relabel(toggle, "gamepad", human ? "Hand back" : "Take over");
+      setShown(toggle, hello.has_agent || !human);
+      relabel(toggle, "gamepad", human ? "Hand back" : hello.world === "recordings" ? "Drive the dream" : "Take over");
       setAttribute(root, "data-human", human);
       for (const each of buttons) each.root.toggleAttribute("disabled", !human);
-      const yours = !state.playing
-        ? "Yours, once you press play."
-        : hello.waits
-          ? "The world moves while you hold a key."
-          : "You are driving.";
-      const theirs = replaying
-        ? "This is a recording. Enter the dream to drive."
-        : hello.has_agent
-          ? "The agent is driving."
-          : "";
-      setText(note, human ? yours : theirs);
+      setText(note, situation(hello, state));
     },
   };
 }

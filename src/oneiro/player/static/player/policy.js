@@ -41,7 +41,8 @@ export function policyPanel(hello) {
   if (!hello.panels.includes("actions")) return [];
   const list = element("ul", "shares");
   const note = element("p", "hint");
-  const root = card("Actions", null, list, note);
+  const root = card("Actions", note, list);
+  root.classList.add("wide");
   /** @type {ReturnType<typeof actionLine>[]} */
   let lines = [];
 
@@ -59,9 +60,7 @@ export function policyPanel(hello) {
     const continuous = actions.some((action) => "mean" in action);
     setText(
       note,
-      continuous
-        ? "The band is the mean ± one deviation, on −1 to 1. The mark is the action taken."
-        : "The solid bar is the action taken.",
+      continuous ? "Mean ± one deviation on −1 to 1, and the action taken" : "The solid bar is the one chosen",
     );
   }
   return [{ root, update }];

@@ -20,7 +20,7 @@ const shortcutsFor = (hello, actions, help) => [
     label: "Take over, or hand back",
     brief: "take over",
     act: actions.toggleDriver,
-    when: hello.has_agent && hello.controls.length > 0,
+    when: (hello.has_agent || hello.world === "recordings") && hello.controls.length > 0,
   },
   { key: "M", label: "Real, dream or both", brief: "mode", act: actions.nextMode, when: hello.modes.length > 1 },
   { key: "G", label: "Sampled or greedy actions", act: actions.toggleGreedy, when: hello.has_agent },

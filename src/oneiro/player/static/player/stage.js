@@ -16,7 +16,7 @@ function caption(hello, row, name) {
   if (name === "difference") return "";
   if (name === "dream" && row?.dream?.seeing) return "still following reality";
   const score = name === "real" || hello.predicts_reward ? row?.[name]?.score : null;
-  return score == null ? "" : `return ${figure(score)}`;
+  return score == null ? "" : `return ${figure(Math.round(1000 * score) / 1000)}`;
 }
 
 /** @param {string} name @param {string} title @param {HTMLElement} content */
@@ -77,7 +77,6 @@ export function stage(hello, canvases) {
       const side = row?.dream ? "dream" : "real";
       const note = caption(hello, row, side);
       setText(numbers.note, side === "dream" && note.startsWith("return") ? `dreamt ${note}` : note);
-      setAttribute(root, "data-panes", Math.min(2, pictures + Number(numeric)));
       setAttribute(root, "data-mode", row?.dream ? (row.real ? "both" : "dream") : "real");
       const ending = row?.last && (row.terminal ? "episode over" : "out of time");
       setText(place, row ? facts(`step ${count(row.elapsed)}`, ending ?? null) : "");

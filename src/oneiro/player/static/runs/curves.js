@@ -14,7 +14,6 @@ export function curvesCard(signal) {
   /** @type {"step" | "seconds"} */
   let along = "step";
   let wanted = "";
-  let shown = "";
 
   const chart = new Chart("Curves of the selected runs", signal, {
     hover: true,
@@ -57,9 +56,7 @@ export function curvesCard(signal) {
         y: curve?.value ?? [],
       };
     });
-    const content = JSON.stringify(series);
-    if (content !== shown) chart.show(() => ({ series }));
-    shown = content;
+    chart.show(() => ({ series }));
   }
 
   const root = card("Curves", choices, chart.root);

@@ -67,11 +67,12 @@ function runRow(id, select) {
     /** @param {RunSummary} run @param {string | undefined} colour */
     update(run, colour) {
       box.checked = colour !== undefined;
+      box.disabled = run.status === "damaged" && !box.checked;
       box.style.accentColor = colour ?? "";
       box.setAttribute("aria-label", `Compare ${run.name}`);
       open.setAttribute("aria-label", `Play ${run.name}`);
       setShown(open, run.status !== "damaged");
-      const about = facts(description(run), ago(run.modified));
+      const about = facts(description(run), run.modified > 0 && ago(run.modified));
       refill(name, [run.name, about, run.has_model], () => [
         element("b", { title: id }, run.name, run.has_model && element("span", "badge", icon("moon"), "dreams")),
         element("small", {}, about),

@@ -75,7 +75,7 @@ export function runsPage(signal) {
     if (!home || signal.aborted) return;
     const { runs, folder, datasets: found } = home;
     const training = runs.filter(({ status }) => status === "running").length;
-    setText(summary, facts(plural(runs.length, "run"), training > 0 && `${training} training`, folder));
+    setText(summary, facts(`${plural(runs.length, "run")} in ${folder}/`, training > 0 && `${training} training`));
     const content = runs.length + found.length > 0 ? columns : nothing;
     if (body.firstChild !== content) fill(body, content);
     for (const part of [search, list.root, comparison]) setShown(part, runs.length > 0);
