@@ -1,4 +1,4 @@
-description: A small DreamerV3 makes DeepMind Control's walker walk, from its state.
+description: A small DreamerV3 on DeepMind Control's walker, from its state, at a small part of the published cost.
 env:
   id: dmc:walker-walk
   action_repeat: 2
