@@ -1,14 +1,10 @@
 """Find a layout's files, whatever the case of their names."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from oneiro.core.errors import OneiroError, warn
-from oneiro.data.reading import listing, reading
-
-MOST_JSON_BYTES = 2**28
+from oneiro.core.errors import warn
+from oneiro.data.reading import listing
 
 
 def files_at(path: Path, suffixes: Sequence[str]) -> list[Path]:
@@ -23,19 +19,6 @@ def file_named(folder: Path, name: str) -> Path | None:
     if (exact := folder / name).is_file():
         return exact
     return next((file for file in listing(folder, [name]) if file.name.lower() == name), None)
-
-
-def read_json(file: Path) -> dict[str, Any]:
-    with reading(file):
-        if file.stat().st_size > MOST_JSON_BYTES:
-            raise OneiroError("it is larger than the limit of 256 MiB for metadata")
-        try:
-            values = json.loads(file.read_bytes())
-        except ValueError as error:
-            raise OneiroError(f"it is not valid JSON: {error}") from None
-        if not isinstance(values, dict):
-            raise OneiroError("it is not a JSON object")
-        return values
 
 
 def warn_of_others(others: Sequence[Path], wanted: str) -> None:

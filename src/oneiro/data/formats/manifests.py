@@ -8,19 +8,27 @@ from pathlib import Path
 from typing import Any
 
 from oneiro.core.errors import OneiroError, suggest
-from oneiro.data.columns import check_size
 from oneiro.data.reading import reading
+
+MOST_JSON_BYTES = 2**28
 
 
 def read_text(file: Path) -> str:
     with reading(file):
-        check_size([file.stat().st_size], "uint8")
+        if file.stat().st_size > MOST_JSON_BYTES:
+            raise OneiroError("it is larger than the limit of 256 MiB for metadata")
         return file.read_text("utf-8-sig")
 
 
-def read_json(file: Path) -> Any:
+def read_json(file: Path) -> dict[str, Any]:
     with reading(file):
-        return json.loads(read_text(file))
+        try:
+            values = json.loads(read_text(file))
+        except ValueError as error:
+            raise OneiroError(f"it is not valid JSON: {error}") from None
+        if not isinstance(values, dict):
+            raise OneiroError("it is not a JSON object")
+        return values
 
 
 def read_json_lines(file: Path) -> list[Any]:

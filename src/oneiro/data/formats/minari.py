@@ -13,7 +13,8 @@ from oneiro.core.errors import OneiroError, warn
 from oneiro.core.spaces import FlatSpace
 from oneiro.data.columns import Column
 from oneiro.data.formats import hdf5
-from oneiro.data.formats.finding import MOST_JSON_BYTES, file_named, read_json
+from oneiro.data.formats.finding import file_named
+from oneiro.data.formats.manifests import MOST_JSON_BYTES, read_json
 from oneiro.data.formats.minari_arrow import Arrow
 from oneiro.data.formats.minari_hdf5 import Hdf5
 from oneiro.data.formats.minari_metadata import parse_env, parse_space

@@ -13,7 +13,8 @@ import numpy as np
 from oneiro.core.errors import OneiroError
 from oneiro.core.extras import import_extra
 from oneiro.data.columns import Column, check_size
-from oneiro.data.formats.finding import file_named, read_json
+from oneiro.data.formats.finding import file_named
+from oneiro.data.formats.manifests import read_json
 from oneiro.data.formats.slicing import per_step
 from oneiro.data.reading import Summary, listing, reading
 

@@ -11,8 +11,9 @@ from gymnasium import spaces
 from oneiro.core.episode import Episode
 from oneiro.core.errors import OneiroError
 from oneiro.data.columns import pieces
-from oneiro.data.formats.finding import file_named, files_at, read_json, warn_of_others
+from oneiro.data.formats.finding import file_named, files_at, warn_of_others
 from oneiro.data.formats.frames import as_frames, frame_shape
+from oneiro.data.formats.manifests import read_json
 from oneiro.data.formats.npz import Archive, keys_of
 from oneiro.data.formats.slicing import per_step
 from oneiro.data.reading import About, DataError, Options, listing, reading

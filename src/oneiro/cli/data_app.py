@@ -1,0 +1,79 @@
+"""The commands under `oneiro data`, and their arguments."""
+
+from typing import Annotated, Any
+
+import typer
+
+from oneiro.cli.options import Env, Json, SkipBad
+from oneiro.cli.output import respond
+
+DatasetPath = Annotated[str, typer.Argument(metavar="DATASET", help="A folder, a file or hf://owner/name.")]
+NewDataset = Annotated[str, typer.Option(metavar="DATASET", help="A new or empty folder.")]
+Format = Annotated[str, typer.Option("--to", "--format", metavar="oneiro|minari|lerobot|mp4", help="What to write.")]
+Split = Annotated[str | None, typer.Option(metavar="NAME", help="One of the dataset's splits; by default train.")]
+EpisodeLength = Annotated[int | None, typer.Option(metavar="N", help="Where a file marks no time limit, cut here.")]
+
+data_app = typer.Typer(help="Describe, convert, combine and check datasets.", rich_markup_mode=None)
+
+
+@data_app.command("info")
+def data_info(
+    path: DatasetPath,
+    sheet: Annotated[
+        str | None, typer.Option("--sheet", "--out", metavar="FILE.png", help="Draw a contact sheet.")
+    ] = None,
+    skip_bad: SkipBad = False,
+    split: Split = None,
+    episode_length: EpisodeLength = None,
+    json: Json = False,
+) -> None:
+    """Show a dataset's episodes, lengths, returns and keys."""
+    respond(json, "datasets", "info", path, sheet, _reading(split, episode_length, skip_bad))
+
+
+@data_app.command("convert")
+def data_convert(
+    path: DatasetPath,
+    out: NewDataset,
+    to: Format = "oneiro",
+    skip_bad: SkipBad = False,
+    split: Split = None,
+    episode_length: EpisodeLength = None,
+    json: Json = False,
+) -> None:
+    """Write a dataset in another format. The source is never changed."""
+    respond(json, "datasets", "convert", [path], out, to, _reading(split, episode_length, skip_bad))
+
+
+@data_app.command("combine")
+def data_combine(
+    paths: Annotated[list[str], typer.Argument(metavar="DATASET...", help="With the same keys, in any formats.")],
+    out: NewDataset,
+    to: Format = "oneiro",
+    skip_bad: SkipBad = False,
+    split: Split = None,
+    episode_length: EpisodeLength = None,
+    json: Json = False,
+) -> None:
+    """Write the episodes of several datasets as one."""
+    respond(json, "datasets", "convert", paths, out, to, _reading(split, episode_length, skip_bad))
+
+
+@data_app.command("verify")
+def data_verify(
+    path: DatasetPath,
+    reexecute: Annotated[bool, typer.Option("--reexecute", help="Also repeat the actions from each seed.")] = False,
+    env: Env = None,
+    split: Split = None,
+    episode_length: EpisodeLength = None,
+    json: Json = False,
+) -> None:
+    """Read every episode whole, and name the bad ones.
+
+    The exit status is 1 if there are any.
+    """
+    respond(json, "datasets", "verify", path, reexecute, env, _reading(split, episode_length))
+
+
+def _reading(split: str | None, episode_length: int | None, skip_bad: bool = False) -> dict[str, Any]:
+    return {"split": split, "episode_length": episode_length, "skip_bad": skip_bad}
