@@ -15,8 +15,8 @@ from pathlib import Path
 
 from processes import HERE, ONEIRO, peer_python, run
 
-KINDS = ("state", "pixels")
-PEERS = ("sheeprl", "sheeprl-compiled")
+# From pixels, torch.compile had not finished after seven minutes of processor time.
+PEERS = {"state": ("sheeprl", "sheeprl-compiled"), "pixels": ("sheeprl",)}
 
 
 def update(python: str, library: str, kind: str) -> dict[str, float]:
@@ -46,20 +46,21 @@ def main() -> None:
 
     rounds = defaultdict(list)
     for _ in range(arguments.rounds):
-        for kind in KINDS:
+        for kind in PEERS:
             ours = update(sys.executable, "oneiro", kind)
             figures = {"oneiro": ours["seconds"], "U": ours["U"], "in U": ours["seconds"] / ours["U"]}
-            for peer in PEERS:
+            for peer in PEERS[kind]:
                 figures[peer] = update(python, peer, kind)["seconds"]
-            figures["against"] = min(figures[peer] for peer in PEERS) / ours["seconds"]
+            figures["against"] = min(figures[peer] for peer in PEERS[kind]) / ours["seconds"]
             print(kind, json.dumps(figures), file=sys.stderr, flush=True)
             for name, value in figures.items():
                 rounds[kind, name].append(value)
 
     print("| Input | oneiro | In U | U | sheeprl | With `torch.compile` | Against the faster |")
     print("| --- | --- | --- | --- | --- | --- | --- |")
-    for kind in KINDS:
-        times = [f"{1000 * statistics.median(rounds[kind, name]):,.0f} ms" for name in ("oneiro", "U", *PEERS)]
+    for kind in PEERS:
+        columns = (rounds[kind, name] for name in ("oneiro", "U", *PEERS["state"]))
+        times = [f"{1000 * statistics.median(seconds):,.0f} ms" if seconds else "" for seconds in columns]
         in_u, against = (
             f"{statistics.median(each):.1f}{unit} ({min(each):.1f} to {max(each):.1f})"
             for each, unit in ((rounds[kind, "in U"], ""), (rounds[kind, "against"], "×"))

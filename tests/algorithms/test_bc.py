@@ -18,7 +18,9 @@ def clone(episodes, steps=300, algo=None, **settings):
 
 def test_a_clone_heeds_camera_state_and_instruction():
     tasks = ("Press the lit side", "press the dark side")
-    agent = clone(dial_episodes(40, instructions=tasks), 500, {"instruction": tasks[1]}).agent()
+    run = clone(dial_episodes(40, instructions=tasks), 500, {"instruction": tasks[1]})
+    assert oneiro.evaluate_on_data(run, write("one task", dial_episodes(4, instructions=tasks[:1])))["accuracy"] == 1
+    agent = run.agent()
     for side, number in ((0, -0.5), (1, 0.7)):
         picture = np.zeros((12, 16, 3), np.uint8)
         picture[:, 8 * side : 8 * side + 8] = 200

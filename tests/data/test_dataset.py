@@ -52,6 +52,31 @@ def test_what_is_no_dataset_is_explained():
         oneiro.open_dataset("recordings")
 
 
+def test_a_dataset_is_found_where_it_was_unpacked_and_refuses_options_that_it_has_no_use_for():
+    write("download/robot/v1", [counting(0, 2)])
+    assert oneiro.open_dataset("download").about.format == "oneiro"
+    with pytest.raises(OneiroError, match="takes no split"):
+        oneiro.open_dataset("download", split="test")
+    write("download/robot/v2", [counting(0, 2)])
+    with pytest.raises(OneiroError, match="several datasets: robot/v1, robot/v2"):
+        oneiro.open_dataset("download")
+
+
+def test_a_whole_buffer_in_one_npz_is_not_taken_for_one_episode():
+    np.savez("buffer.npz", observations=np.zeros((9, 2)), actions=np.zeros(9), dones=np.arange(9) % 3 == 2, logp=0)
+    with pytest.warns(OneiroWarning, match="logp"), pytest.raises(OneiroError, match="dones is set at step 2"):
+        oneiro.open_dataset("buffer.npz")[0]
+
+
+def test_linked_folders_are_listed_once():
+    for name in ("data/a/1.mp4", "elsewhere/2.mp4"):
+        Path(name).parent.mkdir(parents=True)
+        Path(name).touch()
+    Path("data/b").symlink_to(Path("elsewhere").absolute())
+    Path("data/a/loop").symlink_to(Path("data").absolute())
+    assert list(map(str, listing(Path("data"), deep=True))) == ["data/a/1.mp4", "data/b/2.mp4"]
+
+
 def test_files_are_listed_by_number_without_strays():
     for name in ("a10.MP4", "a2.mp4", "._a1.mp4", ".DS_Store", "__MACOSX/a3.mp4", "b/1.mp4", "c.txt"):
         Path(name).parent.mkdir(exist_ok=True)

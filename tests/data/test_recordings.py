@@ -56,6 +56,12 @@ def test_windows_stay_in_one_episode_and_reach_its_ends_as_often_as_its_middle()
     assert [counts[value] / counts[215] for value in (100, 102, 200, 230)] == pytest.approx([1] * 4, abs=0.1)
 
 
+def test_a_short_episode_is_drawn_as_often_as_a_row_of_a_long_one():
+    rows = recordings([counting(1, 2), counting(2, 90)]).sampler(WindowPlan(8000, 20))(np.random.default_rng(0))
+    counts = Counter(rows.obs["obs"][..., 0][~rows.extras["padding"]].tolist())
+    assert counts[101] == pytest.approx(counts[245], rel=0.1)
+
+
 def test_a_window_for_cloning_begins_at_every_action_equally():
     sample = recordings([counting(1, 2, final=False), counting(2, 3)]).sampler(WindowPlan(5000, 4, observed=1))
     rows = sample(np.random.default_rng(0))
@@ -96,6 +102,12 @@ def test_a_skipped_episode_leaves_no_rows_behind():
     with pytest.warns(OneiroWarning, match="skipped 3 of 5"):
         cache = cache_of("data", skip_bad=True)
     assert (cache.obs["obs"].ravel().tolist(), cache.reward.tolist()) == ([100, 101, 300, 301], [0, 100.5, 0, 300.5])
+
+
+def test_the_odd_episode_is_skipped_even_if_it_comes_first():
+    write("data", [replace(counting(0, 1), observations={"obs": np.zeros((2, 5))}), counting(1, 1), counting(2, 1)])
+    with pytest.warns(OneiroWarning, match=r"skipped 1 of 3.*000000.npz has"):
+        assert cache_of("data", skip_bad=True).obs["obs"].ravel().tolist() == [100, 101, 200, 201]
 
 
 def test_a_cache_that_cannot_be_written_says_where(monkeypatch):

@@ -76,12 +76,23 @@ def test_recordings_that_do_not_fit_the_environment_are_refused(spaces, message)
         intake([Episode({"obs": STATE}, np.array([0, 5, 1]))], spaces)
 
 
+def test_pictures_and_actions_in_other_units_than_the_environment_s_are_converted_or_named():
+    picture, floats = np.full((4, 8, 8, 3), 51, np.uint8), Box(0, 1, (8, 8, 3))
+    with pytest.warns(OneiroWarning, match="from -90 to 90, far outside"):
+        found = intake([Episode({"obs": picture}, np.array([[-90.0], [0], [90]]))], (floats, Box(-2, 2, (1,))))
+    assert (whole(found).obs["obs"] == 51).all()
+    write("floats", [Episode({"obs": picture / 255})])
+    codec = Codec(Box(0, 255, (8, 8, 3), np.uint8), Discrete(1), EnvSettings())
+    with pytest.raises(OneiroError, match="recorded as float64"):
+        take_in(DataSettings(path="floats"), EnvSettings(), codec)
+
+
 def test_the_recorded_action_repeat_is_taken_over_or_insisted_on():
     spaces = (Box(-1, 1, (2,)), Discrete(2))
     about = {"observation_space": spaces[0], "env": {"id": "Mine-v0", "action_repeat": 4}}
     found = intake([Episode({"obs": STATE}, np.zeros(3, int))], about=about)
     assert (found.env.action_repeat, found.env.id, found.original.id) == (4, None, "Mine-v0")
-    with pytest.raises(OneiroError, match=r"set env.action_repeat=4"):
+    with pytest.raises(OneiroError, match=r"with env.action_repeat=4"):
         intake([], spaces, about)
 
 

@@ -9,7 +9,7 @@ import typer
 
 import oneiro
 from oneiro.cli.data_app import data_app
-from oneiro.cli.options import Env, Json, SkipBad
+from oneiro.cli.options import Env, EpisodeLength, Json, SkipBad, Split
 from oneiro.cli.output import refuse, respond
 from oneiro.core.errors import OneiroError
 
@@ -87,9 +87,11 @@ def evaluate(
     ] = None,
     checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which agent plays.")] = "best",
     data: Data = None,
-    context: Annotated[int, typer.Option(metavar="N", help="With --data, the rows that a model sees first.")] = 4,
-    horizon: Annotated[int, typer.Option(metavar="N", help="With --data, the steps that it then predicts.")] = 15,
+    context: Annotated[int | None, typer.Option(metavar="N", help="With --data, rows seen first: 4.")] = None,
+    horizon: Annotated[int | None, typer.Option(metavar="N", help="With --data, steps predicted: 15.")] = None,
     skip_bad: SkipBad = False,
+    split: Split = None,
+    episode_length: EpisodeLength = None,
     json: Json = False,
 ) -> None:
     """Play a run's agent and judge it by a goal, or measure how well the run predicts recordings.
@@ -97,9 +99,8 @@ def evaluate(
     The exit status is 1 if the goal is not met. The run's folder does not change.
     """
     playing = {"goal": goal, "env": env, "episodes": episodes, "actions": actions}
-    respond(
-        json, "judging", "evaluate", run, checkpoint, playing, data, skip_bad, {"context": context, "horizon": horizon}
-    )
+    section = {"path": data, "skip_bad": skip_bad or None, "split": split, "episode_length": episode_length}
+    respond(json, "judging", "evaluate", run, checkpoint, playing, section, {"context": context, "horizon": horizon})
 
 
 @app.command()

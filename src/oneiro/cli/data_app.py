@@ -4,14 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
-from oneiro.cli.options import Env, Json, SkipBad
+from oneiro.cli.options import Env, EpisodeLength, Json, SkipBad, Split
 from oneiro.cli.output import respond
 
 DatasetPath = Annotated[str, typer.Argument(metavar="DATASET", help="A folder, a file or hf://owner/name.")]
 NewDataset = Annotated[str, typer.Option(metavar="DATASET", help="A new or empty folder.")]
 Format = Annotated[str, typer.Option("--to", "--format", metavar="oneiro|minari|lerobot|mp4", help="What to write.")]
-Split = Annotated[str | None, typer.Option(metavar="NAME", help="One of the dataset's splits; by default train.")]
-EpisodeLength = Annotated[int | None, typer.Option(metavar="N", help="Where a file marks no time limit, cut here.")]
 
 data_app = typer.Typer(help="Describe, convert, combine and check datasets.", rich_markup_mode=None)
 

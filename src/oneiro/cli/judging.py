@@ -13,16 +13,16 @@ from oneiro.runs.run import Run, RunFiles, checkpoint_choice, files_of
 _MOST_DIFFERENCES = 10
 
 
-def evaluate(
-    run: str, checkpoint: str, playing: dict[str, Any], data: str | None, skip_bad: bool, reach: dict[str, int]
-) -> Answer:
-    files, given = files_of(run), [name for name, value in playing.items() if value is not None]
-    if data and given:
-        raise OneiroError(f"--{given[0]} is for playing, and --data for measuring on recordings", "give one of them")
+def evaluate(run: str, checkpoint: str, playing: dict[str, Any], *measuring: dict[str, Any]) -> Answer:
+    section, reach, given = ({k: v for k, v in options.items() if v is not None} for options in (*measuring, playing))
+    if given and (section or reach):
+        raise OneiroError(
+            f"--{next(iter(given))} is for playing, and --data and its options for recordings", "give one or the other"
+        )
+    files = files_of(run)
     can_play = files.has_agent and (files.info["has_env"] or files.recipe.original_env.id)
-    if not data and (given or can_play):
+    if given or (can_play and not (section or reach)):
         return _play(files, checkpoint, **playing)
-    section = ({"path": data} if data else {}) | ({"skip_bad": True} if skip_bad else {})
     report = evidence.evaluate_on_data(run, section or None, checkpoint=checkpoint_choice(checkpoint), **reach)
     answer = {"run": str(shown(files.path)), "steps": Run(files).steps, "mean_return": None, "passed": None} | report
     which = "held-out " * report["held_out"]
@@ -68,7 +68,8 @@ def verify(run: str, env: str | None) -> Answer:
     rows = [("repeated", _words(report))] if report else []
     if report and report.passed is not None:
         rows.append(("goal", describe_verdict(report.goal, report.passed)))
-    rows.append(("evidence", "does NOT hold" if differences else "holds: the checkpoint and every episode match"))
+    checked = "every episode" if report else "all that it reports"
+    rows.append(("evidence", "does NOT hold" if differences else f"holds: the checkpoint and {checked} match"))
     rows += [("", difference) for difference in differences[:_MOST_DIFFERENCES]]
     if len(differences) > _MOST_DIFFERENCES:
         rows.append(("", f"and {len(differences) - _MOST_DIFFERENCES:,} more"))

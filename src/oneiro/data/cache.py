@@ -15,11 +15,12 @@ import platformdirs
 
 from oneiro.core.episode import Episode
 from oneiro.core.errors import OneiroError
+from oneiro.core.spaces import cast
 from oneiro.data.columns import pieces
-from oneiro.data.dataset import SKIP_FIX, Dataset, require_finite, warn_of_skips
+from oneiro.data.dataset import SKIP_FIX, Dataset, form_of, require_finite, typical, unlike, warn_of_skips
 from oneiro.data.reading import DataError, listing, reading
 
-_VERSION = 1
+_VERSION = 2
 _EPISODE = np.dtype([("start", "i8"), ("rows", "i8"), ("gap", "?"), ("terminated", "?"), ("instruction", "i4")])
 
 Converters = Mapping[str, tuple[str, Callable[[np.ndarray], np.ndarray]]]
@@ -69,11 +70,15 @@ def cached(dataset: Dataset, converters: Converters, settings: Any, *, skip_bad:
 def _build(folder: Path, dataset: Dataset, converters: Converters, stamp: str, skip_bad: bool) -> None:
     folder.mkdir()
     instructions: dict[str, int] = {}
-    episodes, skipped, rows = [], [], 0
+    episodes, skipped, rows, usual = [], [], 0, form_of(typical(dataset))
     with contextlib.closing(_Columns(folder)) as columns:
         for index in range(len(dataset)):
             try:
                 episode = dataset.lazy(index)
+                if episode.actions is not None and not episode.steps:
+                    continue  # It has nothing to learn from, and no action to stand in its row.
+                if (form := form_of(episode)) != usual:
+                    raise DataError(unlike(dataset.name(index), form, usual))
                 with reading(dataset.name(index)), columns.whole_or_nothing():
                     for name, piece in _pieces(episode, converters):
                         columns.append(name, piece)
@@ -90,7 +95,7 @@ def _build(folder: Path, dataset: Dataset, converters: Converters, stamp: str, s
             )
             rows += episode.steps + 1
     if not episodes:
-        raise OneiroError(f"every episode of {dataset.path} is bad", f"the first: {skipped[0]}")
+        raise OneiroError(f"no episode of {dataset.path} has a step that can be read", *skipped[:1])
     np.array(episodes, _EPISODE).tofile(folder / "episodes")
     digests = []
     for path in sorted(folder.iterdir()):
@@ -103,8 +108,6 @@ def _build(folder: Path, dataset: Dataset, converters: Converters, stamp: str, s
 
 def _pieces(episode: Episode, converters: Converters) -> Iterator[tuple[str, np.ndarray]]:
     for key, (source, convert) in converters.items():
-        if source not in episode.observations:
-            raise OneiroError(f"it lacks the observation {source}")
         for piece in pieces(episode.observations[source]):
             require_finite(source, piece)
             yield f"obs/{key}", (frames := convert(piece))
@@ -112,11 +115,8 @@ def _pieces(episode: Episode, converters: Converters) -> Iterator[tuple[str, np.
             yield f"obs/{key}", frames[-1:]
     for key, actions in episode.flat_actions.items():
         require_finite(key, actions)
-        before = actions[:1] if len(actions) else np.zeros((1, *actions.shape[1:]))
-        yield (
-            f"prev_action/{key}",
-            np.concatenate([before, actions]).astype("f4" if actions.dtype.kind == "f" else "i4"),
-        )
+        dtype = np.dtype("f4" if actions.dtype.kind == "f" else "i4")
+        yield f"prev_action/{key}", cast(key, np.concatenate([actions[:1], actions]), dtype)
     if episode.rewards is not None:
         require_finite("rewards", episode.rewards)
         yield "reward/", np.concatenate([[0], episode.rewards]).astype("f4")
@@ -127,7 +127,7 @@ class _Unwritable(Exception):
 
 
 class _Columns:
-    """Files that grow by rows. The first whole episode decides which there are."""
+    """Files that grow by rows."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -135,13 +135,7 @@ class _Columns:
         self.forms: dict[str, tuple[str, tuple[int, ...]]] = {}
 
     def append(self, name: str, rows: np.ndarray) -> None:
-        if name not in self.forms and self._settled:
-            raise OneiroError(f"it has {_words(name)}, which the episodes before it lack")
-        dtype, shape = self.forms.setdefault(name, (rows.dtype.str, rows.shape[1:]))
-        if rows.shape[1:] != shape or rows.dtype != dtype:
-            raise OneiroError(
-                f"{_words(name)} is {rows.dtype} {rows.shape[1:]}, and was {np.dtype(dtype)} {shape} before"
-            )
+        self.forms.setdefault(name, (rows.dtype.str, rows.shape[1:]))
         try:
             if name not in self._files:
                 self._files[name] = (self._folder / str(len(self._files))).open("wb")
@@ -152,26 +146,16 @@ class _Columns:
     @contextlib.contextmanager
     def whole_or_nothing(self) -> Iterator[None]:
         ends = {name: file.tell() for name, file in self._files.items()}
-        self._settled = bool(ends)
         try:
             yield
-            if missing := [name for name, end in ends.items() if self._files[name].tell() == end]:
-                raise OneiroError(f"it lacks {_words(missing[0])}, which the episodes before it have")
-        except OneiroError:
+        except (OneiroError, ValueError):
             for name, file in self._files.items():
                 file.truncate(file.seek(ends.get(name, 0)))
-            if not self._settled:
-                self.close()
-                self._files, self.forms = {}, {}
             raise
 
     def close(self) -> None:
         for file in self._files.values():
             file.close()
-
-
-def _words(name: str) -> str:
-    return name.partition("/")[2] or "rewards"
 
 
 def _load(folder: Path, stamp: str) -> Cache:

@@ -12,7 +12,7 @@ from oneiro.core.errors import OneiroError
 MOST_BYTES = 2**31
 MOST_PIXELS = 2**26
 _PIECE_BYTES = 2**23
-_SMALLEST_SIDE = 8
+SMALLEST_SIDE = 8
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def is_image(column: Any) -> bool:
     """Whether the rows are uint8 pictures: grey, or with channels last."""
     shape = column.shape[1:]
     has_form = len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
-    return column.dtype == np.uint8 and has_form and min(shape[:2]) >= _SMALLEST_SIDE
+    return column.dtype == np.uint8 and has_form and min(shape[:2]) >= SMALLEST_SIDE
 
 
 def check_size(shape: Sequence[int], dtype: Any) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from oneiro.core.episode import Episode
-from oneiro.core.errors import OneiroError, suggest
+from oneiro.core.errors import OneiroError, suggest, warn
 from oneiro.data.dataset import SKIP_FIX, Dataset, form_of, unlike
 from oneiro.data.reading import About, DataError
 
@@ -33,6 +33,8 @@ def refuse_inside(out: Path, sources: Sequence[Path]) -> None:
 def convert(sources: Sequence[Dataset], out: Path, to: str) -> Dataset:
     """Write the episodes of all sources in order, and return them as one dataset."""
     dataset = Dataset(sources[0].path, _Chain(sources))
+    if to != "oneiro" and (repeat := (dataset.about.env or {}).get("action_repeat", 1)) != 1:
+        warn(f"{to} cannot say that each action was repeated; train on it with env.action_repeat={repeat}")
     out = out.resolve()
     draft = out.with_name(f".{out.name}.{os.getpid()}.partial") / out.name
     try:
@@ -67,11 +69,17 @@ class _Chain:
                     f"{source.path} has {form}, and {sources[0].path} has {forms[0]}",
                     "only datasets with the same keys and shapes can be combined",
                 )
+        if len(repeats := {(source.about.env or {}).get("action_repeat", 1) for source in sources}) > 1:
+            raise OneiroError(
+                f"these datasets have the action repeats {' and '.join(map(str, repeats))}, so their steps differ"
+            )
         self._form = forms[0]
         shared: dict[str, Any] = {
             name: value if all(getattr(source.about, name) == value for source in sources) else None
             for name, value in vars(sources[0].about).items()
         }
+        if lost := [name for name in ("env", "fps") if shared[name] is None and getattr(sources[0].about, name)]:
+            warn(f"these datasets differ in their {' and '.join(lost)}, so the new one states none")
         classes = tuple(dict.fromkeys(name for source in sources for name in source.about.classes))
         self.about = replace(About(**shared), format="combined", classes=classes)
 

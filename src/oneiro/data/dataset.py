@@ -13,14 +13,17 @@ import numpy as np
 from oneiro.core.episode import Episode
 from oneiro.core.errors import OneiroError, suggest, warn
 from oneiro.data.columns import Column, check_frame, is_image, pieces
-from oneiro.data.reading import DataError, Options, Reader, Summary, listing, reading
+from oneiro.data.reading import DataError, Options, Reader, Summary, is_stray, listing, reading
 
 _FORMATS = ("own", "lerobot", "minari", "rlds", "dreamer", "simulusion", "d4rl", "streams", "videos", "images")
 """Modules of `formats` with `recognise(path, options) -> Reader | None`, the most particular layouts first."""
+MARKERS = ("oneiro.json", "meta/info.json", "data/metadata.json", "data/main_data.hdf5")
+_TAKERS = {"split": ("lerobot", "rlds", "dreamer", "videos", "images"), "episode_length": ("d4rl", "streams")}
 _KNOWN = (
     "oneiro reads its own folders, LeRobot, Minari, RLDS, D4RL, Dreamer and simulusion recordings, frames in HDF5 "
     "or .npy, and folders of videos or images"
 )
+_SAMPLED = 9
 SKIP_FIX = "to go on without bad episodes, give --skip-bad, data.skip_bad=true or skip_bad=True"
 
 
@@ -107,17 +110,20 @@ def open_dataset(
     """
     if episode_length is not None and (type(episode_length) is not int or episode_length < 1):
         raise OneiroError(f"the episode length cannot be {episode_length!r}", "give a whole number of steps from 1")
-    local = locate(path)
+    local, options = _descend(locate(path)), Options(split, episode_length)
     with reading(local):
-        options = Options(split, episode_length)
-        found = (import_module(f"oneiro.data.formats.{name}").recognise(local, options) for name in _FORMATS)
-        reader = next((reader for reader in found if reader is not None), None)
+        found = ((name, import_module(f"oneiro.data.formats.{name}").recognise(local, options)) for name in _FORMATS)
+        layout, reader = next(((name, reader) for name, reader in found if reader is not None), ("", None))
     if reader is None:
         names = [str(file.relative_to(local)) for file in listing(local, deep=True)[:3]]
         content = f"it holds {', '.join(names)}" if names else "it is empty" if local.is_dir() else ""
         raise OneiroError(f"{local} is in no known layout" + (f": {content}" if content else ""), _KNOWN)
     if not len(reader):
         raise OneiroError(f"{local} holds no episodes")
+    for option, takers in _TAKERS.items():
+        if getattr(options, option) is not None and layout not in takers:
+            words = option.replace("_", " ")
+            raise OneiroError(f"{local} is {reader.about.format}, which takes no {words}", "leave that setting out")
     dataset = Dataset(local, reader)
     if skip_bad:
         dataset._skip_bad()
@@ -137,6 +143,37 @@ def locate(path: str | os.PathLike[str]) -> Path:
     return local
 
 
+def _descend(path: Path) -> Path:
+    """Find a dataset that was unpacked a folder or two down, whose videos would otherwise pass for plain ones."""
+    for depth in range(3 if path.is_dir() else 0):
+        found = {file.parents[name.count("/")] for name in MARKERS for file in path.glob("*/" * depth + name)}
+        found = {folder for folder in found if not any(map(is_stray, folder.relative_to(path).parts))}
+        if len(found) > 1:
+            names = ", ".join(sorted(str(folder.relative_to(path)) for folder in found)[:5])
+            raise OneiroError(f"{path} holds several datasets: {names}", "name one, or use `oneiro data combine`")
+        if found:
+            return found.pop()
+    return path
+
+
+def typical(dataset: Dataset) -> Episode:
+    """Return an episode of the form that is commonest among a few readable ones from all over the dataset."""
+    alike: dict[str, list[Episode]] = {}
+    faults, stride = [], max(1, len(dataset) // _SAMPLED)
+    for index in sorted(range(len(dataset)), key=lambda index: index % stride):
+        try:
+            episode = dataset.lazy(index)
+        except DataError as error:
+            faults.append(str(error))
+            continue
+        alike.setdefault(form_of(episode), []).append(episode)
+        if sum(map(len, alike.values())) == _SAMPLED:
+            break
+    if not alike:
+        raise OneiroError(faults[0], "every other episode is bad too" * (len(faults) > 1))
+    return max(alike.values(), key=len)[0]
+
+
 def arrays_of(episode: Episode) -> list[tuple[str, Any]]:
     rewards = {} if episode.rewards is None else {"rewards": episode.rewards}
     return [*episode.observations.items(), *episode.flat_actions.items(), *rewards.items()]
@@ -145,7 +182,8 @@ def arrays_of(episode: Episode) -> list[tuple[str, Any]]:
 def form_of(episode: Episode) -> str:
     """Describe all that the episodes of a dataset must share. Pictures may differ in size."""
     parts = (f"{key} {'(picture)' if is_image(x) else x.shape[1:]}" for key, x in arrays_of(episode))
-    return ", ".join(sorted(parts))
+    whole = [key for key, x in episode.flat_actions.items() if x.dtype.kind != "f"]
+    return ", ".join(sorted(parts)) + (f", with whole numbers in {', '.join(sorted(whole))}" if whole else "")
 
 
 def unlike(name: str, form: str, usual: str) -> str:
@@ -153,8 +191,8 @@ def unlike(name: str, form: str, usual: str) -> str:
 
 
 def require_finite(key: str, values: np.ndarray) -> None:
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        raise OneiroError(f"{key} holds NaN or infinity")
+    if values.dtype.kind == "f" and not (np.abs(values) <= np.finfo(np.float32).max).all():
+        raise OneiroError(f"{key} holds NaN or infinity" + ", as float32 reads it" * bool(np.isfinite(values).all()))
 
 
 def warn_of_skips(skipped: Sequence[str], kept: int) -> None:

@@ -14,7 +14,7 @@ from oneiro.core.errors import OneiroError
 if TYPE_CHECKING:
     import gymnasium
 
-_LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
+_LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "lost+found")
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,22 @@ class Reader(Protocol):
 
 
 def listing(folder: Path, suffixes: Sequence[str] = (), *, deep: bool = False) -> list[Path]:
-    """Return the files that end in one of these lower-case suffixes, or all, with numbers in names sorted as numbers."""
+    """Return the files that end in one of these lower-case suffixes, or all. Numbers in names sort as numbers."""
     found: list[str] = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if deep and not is_stray(name)]
+    visited = set()
+    for parent, folders, files in os.walk(folder, onerror=_refuse, followlinks=True) if folder.is_dir() else ():
+        if (identity := os.path.realpath(parent)) in visited:  # A link has led back here.
+            folders.clear()
+            continue
+        visited.add(identity)
+        folders[:] = sorted(name for name in folders if deep and not is_stray(name))
         names = (name for name in files if name.lower().endswith(tuple(suffixes) or "") and not is_stray(name))
         found += (f"{parent}{os.sep}{name}" for name in names)
     return [Path(path) for path in sorted(found, key=natural)]
+
+
+def _refuse(error: OSError) -> None:
+    raise DataError(f"cannot read {error.filename}: {error.strerror}")
 
 
 def is_stray(name: str) -> bool:

@@ -21,11 +21,15 @@ class Recordings:
     """From the cache's actions to a policy's."""
     episodes: np.ndarray
     """Some of the cache's records, which may be parts of its episodes."""
+    instructed: bool = False
+    """Whether rows come with their instruction even if all episodes have the same."""
 
     @property
     def recorded(self) -> Recorded:
         cache = self.cache
-        return Recorded(bool(cache.prev_action), cache.reward is not None, len(cache.instructions) > 1)
+        return Recorded(
+            bool(cache.prev_action), cache.reward is not None, self.instructed or len(cache.instructions) > 1
+        )
 
     @property
     def seen(self) -> np.ndarray:
@@ -50,11 +54,13 @@ class Recordings:
         return replace(self, episodes=episodes[~held]), replace(self, episodes=episodes[held])
 
     def sampler(self, plan: WindowPlan) -> Callable[[np.random.Generator], Step]:
-        """Return what draws a batch, in which every row of the data is about as likely as any other."""
+        """Return what draws a batch, in which no row of the data is twice as likely as another."""
         rows = self.episodes["rows"]
         # Starts are drawn as if a window could hang over either end, and are then moved inside.
-        overhang = 0 if plan.observed else np.minimum(plan.length, rows) - 1
-        counts = np.maximum(0, rows - plan.observed) if plan.observed else rows + overhang
+        overhang = 0 if plan.observed else plan.length - 1
+        counts = (
+            np.maximum(0, rows - plan.observed) if plan.observed else np.where(rows > plan.length, rows, 1) + overhang
+        )
         latest = counts - 1 if plan.observed else np.maximum(0, rows - plan.length)
         ends = np.cumsum(counts)
         zero = ends - counts + overhang

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from oneiro.core.episode import Episode
 from oneiro.core.errors import OneiroError, blaming
 from oneiro.core.registry import SUITES
 from oneiro.core.spaces import to_json
 from oneiro.data.cache import cached
-from oneiro.data.dataset import SKIP_FIX, Dataset, open_dataset
-from oneiro.data.reading import DataError
+from oneiro.data.dataset import open_dataset, typical
 from oneiro.data.recordings import Recordings
 from oneiro.data.settings import DataSettings
 from oneiro.envs.codec import Codec
@@ -30,16 +28,18 @@ class Intake:
 def take_in(data: DataSettings, env: EnvSettings, codec: Codec | None) -> Intake:
     """Read recordings in the spaces of `codec`, or else in their own."""
     dataset = open_dataset(data.path, split=data.split, episode_length=data.episode_length)
-    sample, about, recorded = _first_readable(dataset, data.skip_bad), dataset.about, recorded_env(dataset.about)
+    sample, about, recorded = typical(dataset), dataset.about, recorded_env(dataset.about)
     if about.env and recorded.action_repeat != env.action_repeat and (codec or env.action_repeat > 1):
         raise OneiroError(
             f"{data.path} was recorded with an action repeat of {recorded.action_repeat}, not {env.action_repeat}",
-            f"set env.action_repeat={recorded.action_repeat}",
+            f"they fit only a run with env.action_repeat={recorded.action_repeat}",
         )
     seeing = codec
     if seeing is None:
         layout = recorded.images if env.images == "auto" else env.images
-        env = replace(env, action_repeat=recorded.action_repeat, pixels=recorded.pixels, images=layout)
+        env = replace(env, images=layout)
+        if about.env:
+            env = replace(env, action_repeat=recorded.action_repeat, pixels=recorded.pixels)
         space = recorded_spaces.observation_space(about, sample, data.keys, env)
         env = replace(env, resize=env.resize or recorded_spaces.default_size(space, env))
         seeing = Codec(space, recorded_spaces.NO_ACTION, env)
@@ -61,13 +61,3 @@ def take_in(data: DataSettings, env: EnvSettings, codec: Codec | None) -> Intake
     is_whole = codec.observations.space == about.observation_space and (not colon or prefix in SUITES)
     original = replace(env, id=recorded.id, kwargs=recorded.kwargs, time_limit=recorded.time_limit) if is_whole else env
     return Intake(Recordings(cache, codec.spec, to_action, cache.episodes), codec, env, original)
-
-
-def _first_readable(dataset: Dataset, skip_bad: bool) -> Episode:
-    faults = []
-    for index in range(len(dataset) if skip_bad else 1):
-        try:
-            return dataset.lazy(index)
-        except DataError as error:
-            faults.append(str(error))
-    raise OneiroError(faults[0], "every other episode is bad too" if skip_bad else SKIP_FIX)

@@ -91,6 +91,7 @@ def require_spec(name: str, found: Spec, wanted: Spec) -> None:
             f"it has {found}",
             f"the agent has {wanted}",
             "use an environment with the same spaces; if it is the goal's, choose another goal or goal=null",
+            "an agent from recordings takes an environment's keys only if it is trained with env=ID",
         )
 
 

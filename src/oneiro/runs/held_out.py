@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -61,15 +62,21 @@ def unseen(files: RunFiles, checkpoint: Checkpoint, data: Any = None) -> tuple[R
     if data is None and recipe.data is None:
         raise OneiroError(f"{path} has no recordings of its own", "give some with --data")
     given = dict(data) if isinstance(data, Mapping) else {} if data is None else {"path": data}
-    chosen = build(DataSettings, (dump(recipe.data) if recipe.data else {}) | given, prefix="data.")
+    own = dump(recipe.data) if recipe.data else {}
+    is_same_path = bool(own) and Path(str(given.get("path", own["path"]))).resolve() == Path(own["path"]).resolve()
+    kept = {name: value for name, value in own.items() if is_same_path or name in ("keys", "skip_bad")}
+    chosen = build(DataSettings, kept | given, prefix="data.")
     recordings = take_in(chosen, recipe.original_env, files.codec).recordings
     if (needed := files.setup.recorded) and needed.actions and not recordings.recorded.actions:
         raise OneiroError(f"these recordings have no actions, and {path} needs them", "use recordings that have")
+    if recordings.episodes["rows"].max() < 2:
+        raise OneiroError(f"{chosen.path} holds single frames, so there is nothing to predict")
+    recordings = replace(recordings, instructed=bool(needed and needed.instructions))
     digest = checkpoint.stores["lanes"].get("digest")
     if digest is None or digest.tobytes().hex() != recordings.cache.digest:
-        if recipe.data and Path(chosen.path).resolve() == Path(recipe.data.path).resolve():
+        if is_same_path and chosen.split == own["split"]:
             warn(f"{path} has trained on some or all of these recordings, so the errors flatter it")
         return recordings, False
-    if not len((held := recordings.split(chosen.validation)[1]).episodes):
+    if not len((held := recordings.split(own["validation"])[1]).episodes):
         raise OneiroError(f"{path} has trained on all of these recordings", "give other ones with --data")
     return held, True

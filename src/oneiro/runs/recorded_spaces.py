@@ -79,6 +79,10 @@ def action_space(actions: Mapping[str, np.ndarray]) -> spaces.Space:
 def converters(codec: Codec, env: EnvSettings, sample: Episode, keys: tuple[str, ...] | None) -> Converters:
     """Return how each of the codec's observations is made from a recorded one."""
     sources = _paired(list(codec.readers), select_keys(list(sample.observations), keys, "data.keys"), "observation")
+    for field in codec.frame_fields:
+        column = sample.observations[sources[field.key]]
+        if field.kind != "image" or not is_image(column):
+            _shaped(field.key, np.zeros((0, *column.shape[1:])), codec.observations.leaves[field.key])
     return {field.key: (sources[field.key], partial(_frames, codec, env, field)) for field in codec.frame_fields}
 
 
@@ -97,12 +101,23 @@ def action_converter(codec: Codec, actions: Mapping[str, np.ndarray]) -> Callabl
     for key, source in sources.items():
         for piece in pieces(actions[source]):
             _require_classes(source, raw(key, piece), leaves[key])
+        if isinstance(leaf := leaves[key], spaces.Box):
+            low, high = raw(key, np.array([actions[source].min(0), actions[source].max(0)]))
+            # A policy's unclipped samples may overshoot somewhat. Other units do by far.
+            if (np.maximum(leaf.low - low, high - leaf.high) > 2 * (leaf.high.astype(float) - leaf.low)).any():
+                warn(f"{source} is recorded from {low.min():g} to {high.max():g}, far outside {leaf}; check its units")
     return lambda flat: mirror.action({key: raw(key, flat[source]) for key, source in sources.items()})
 
 
 def _frames(codec: Codec, env: EnvSettings, field: Field, piece: np.ndarray) -> np.ndarray:
     leaf = codec.observations.leaves[field.key]
-    if field.kind != "image" or piece.shape[1:] == leaf.shape or not is_image(piece):
+    if (
+        field.kind == "image"
+        and (piece.dtype.kind == "f") != (np.dtype(leaf.dtype).kind == "f")
+        and not is_image(piece)
+    ):
+        raise OneiroError(f"{field.key} is recorded as {piece.dtype}, and is needed as {leaf}", "store it as uint8")
+    if field.kind != "image" or (piece.shape[1:], piece.dtype) == (leaf.shape, leaf.dtype) or not is_image(piece):
         piece = _shaped(field.key, piece, leaf)
         _require_classes(field.key, piece, leaf)
         return codec.readers[field.key](piece, np)

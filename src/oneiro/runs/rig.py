@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oneiro.core.errors import OneiroError, warn
+from oneiro.core.errors import OneiroError, suggest, warn
 from oneiro.core.interfaces import PyTree, Setup
 from oneiro.data.recordings import Recordings
 from oneiro.data.starts import Starts, recorded_starts, starts_of
@@ -18,6 +18,7 @@ from oneiro.envs.compiled import CompiledEnv
 from oneiro.envs.host import HostEnv
 from oneiro.envs.make import Factory, moved_to, open_env
 from oneiro.envs.settings import EnvSettings, Task
+from oneiro.numerics.words import hashed_words
 from oneiro.runs import machine
 from oneiro.runs.data_intake import take_in
 from oneiro.runs.evaluation import open_for_evaluation
@@ -104,6 +105,8 @@ def open_rig(
         else:
             source = make_collector(env, setup)  # type: ignore[arg-type]
         selector = Selector(recipe, setup, evaluator, held) if settings.eval_every and (evaluator or held) else None
+        if settings.patience and not selector:
+            raise OneiroError("trainer.patience needs something to evaluate on", "set data.validation above 0")
         yield Rig(recipe, codec, source, selector, replay_home, recordings, held, env is not None, stack.close)
 
 
@@ -131,6 +134,9 @@ def _parts(recordings: Recordings, recipe: Recipe) -> tuple[Recordings, Recordin
                 "set data.use=train to fit the world model alone",
             )
         return recordings, None
+    told, known = getattr(recipe.algo, "instruction", None), recordings.cache.instructions
+    if told and not any(np.array_equal(hashed_words(told), hashed_words(each)) for each in known):
+        warn(f"no episode has the instruction {told!r}; {suggest(told, known, 'see `oneiro data info`')}")
     kept, held = recordings.split(recipe.data.validation)
     return kept, held if len(held.episodes) else None
 

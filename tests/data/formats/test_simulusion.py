@@ -51,6 +51,7 @@ def test_frames_become_uint8_with_channels_last(tmp_path, stored):
     np.testing.assert_array_equal(open_dataset(save(tmp_path, frames=stored))[0].observations["frames"], FRAMES)
 
 
+@pytest.mark.filterwarnings("ignore:the arrays info")
 def test_vectors_alone_are_obs(tmp_path):
     save(tmp_path, frames=None, observations=np.ones((4, 2)), info=np.array([{}], object))
     assert list(open_dataset(tmp_path)[0].observations) == ["obs"]

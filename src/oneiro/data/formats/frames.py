@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from oneiro.core.errors import OneiroError
-from oneiro.data.columns import Column, check_frame
+from oneiro.data.columns import SMALLEST_SIDE, Column, check_frame
 
 CHANNELS = (1, 3, 4)
-SMALLEST_SIDE = 8
 _OVERSHOOT = 0.01
 """How far, as a share of white, interpolation may have pushed a pixel out of range."""
 

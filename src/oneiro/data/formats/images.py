@@ -6,11 +6,10 @@ import numpy as np
 
 from oneiro.core.episode import Episode
 from oneiro.data.columns import Column
-from oneiro.data.formats.manifests import choose_splits
+from oneiro.data.formats.manifests import SPLITS, choose_splits
 from oneiro.data.reading import About, Options, Summary, listing, natural
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
-_SPLITS = {"train", "val", "valid", "validation", "test"}
 
 
 def recognise(path: Path, options: Options) -> "Images | None":
@@ -26,7 +25,7 @@ class Images:
     def __init__(self, path: Path, files: list[Path], options: Options) -> None:
         depth = len(path.parts)
         tops = dict.fromkeys(file.parts[depth] for file in files if len(file.parts) > depth + 1)
-        splits = choose_splits(tops if tops.keys() <= _SPLITS else (), options.split)
+        splits = choose_splits(tops if tops.keys() <= SPLITS else (), options.split)
         self._files = [file for file in files if not splits or file.parts[depth] in splits]
         self._class_depth = depth + bool(splits)
         # Taken from all splits, so that a label means the same in each.

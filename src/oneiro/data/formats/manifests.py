@@ -11,6 +11,7 @@ from oneiro.core.errors import OneiroError, suggest
 from oneiro.data.reading import reading
 
 MOST_JSON_BYTES = 2**28
+SPLITS = {"train", "val", "valid", "validation", "test"}
 
 
 def read_text(file: Path) -> str:

@@ -62,7 +62,7 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.about = _read_about(path)
-        self._files = [file for file in listing(path, [".npz"]) if _number(file.name) is not None]
+        self._files = listing(path, [".npz"])
 
     def __len__(self) -> int:
         return len(self._files)

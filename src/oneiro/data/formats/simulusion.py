@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from oneiro.core.episode import Episode
-from oneiro.core.errors import OneiroError
+from oneiro.core.errors import OneiroError, warn
 from oneiro.data.columns import pieces
 from oneiro.data.formats.finding import file_named, files_at, warn_of_others
 from oneiro.data.formats.frames import as_frames, frame_shape
@@ -23,6 +23,9 @@ _FORMAT = "simulusion-episodes"
 _FRAME_KEYS = ("frames", "obs", "observations")
 _WITHOUT_ACTIONS = (".npy", ".mp4", ".avi", ".mov", ".mkv", ".webm")
 _COMPANIONS = ("", ".npz", ".json", ".md", ".txt", ".yaml", ".yml", ".csv")
+_TERMINATED = ("terminated", "terminals", "terminations", "dones", "done")
+_TRUNCATED = ("truncated", "truncations", "timeouts")
+_READ = ("actions", "rewards", "language", "action", "reward", "is_first", *_TERMINATED, *_TRUNCATED)
 _FILES_TRIED = 8
 _FILES_SEARCHED = 256
 
@@ -37,6 +40,9 @@ def recognise(path: Path, options: Options) -> "Folder | None":
     ):
         return None
     warn_of_others(listing(path, _WITHOUT_ACTIONS, deep=True), ".npz episodes")
+    main = next((key for key in _FRAME_KEYS if key in keys), None)
+    if unread := sorted(key for key in keys if key not in (main, *_READ) and not key.startswith(("frames.", "obs."))):
+        warn(f"the arrays {', '.join(unread)} in {path} are left out; further observations are named obs.NAME")
     return Folder(files, file_named(path if path.is_dir() else path.parent, "meta.json"))
 
 
@@ -63,7 +69,7 @@ class Folder:
             _require_known_alignment(archive.keys, has_final_observation=(rows,) not in lengths)
             if actions is not None and rewards is not None and lengths == {(rows,), (rows - 1,)}:
                 actions, rewards = actions[: rows - 1], rewards[: rows - 1]
-            ending = _flag(archive, rows, "terminated", "terminals"), _flag(archive, rows, "truncated")
+            ending = _flag(archive, rows, *_TERMINATED), _flag(archive, rows, *_TRUNCATED)
             return Episode(observations, actions, rewards, *ending, _language(archive))
 
 

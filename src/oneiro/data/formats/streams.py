@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from oneiro.core.episode import Episode
-from oneiro.core.errors import OneiroError
-from oneiro.data.columns import Column, check_frame
+from oneiro.core.errors import OneiroError, warn
+from oneiro.data.columns import SMALLEST_SIDE, Column, check_frame
 from oneiro.data.formats import hdf5, npz
 from oneiro.data.formats.concatenated import Concatenated, attempt
 from oneiro.data.formats.finding import files_at, warn_of_others
-from oneiro.data.formats.frames import CHANNELS, SMALLEST_SIDE, as_frames, frame_shape
+from oneiro.data.formats.frames import CHANNELS, as_frames, frame_shape
 from oneiro.data.formats.slicing import window
 from oneiro.data.reading import About, DataError, Options, Summary, listing
 
@@ -97,7 +97,11 @@ def _open(length: int | None, slabs: Callable[..., np.ndarray], file: Path) -> _
     if len(arrays) > 1:
         names = ", ".join(array.name for array in arrays[:4])
         raise OneiroError(f"{len(arrays):,} of its arrays could be the frames, such as {names}", "name one `frames`")
-    return _Stream(arrays[0], length) if arrays else None
+    if not arrays:
+        return None
+    if beside := [array.name for array in stored if array is not arrays[0] and array.shape[0] == arrays[0].shape[0]]:
+        warn(f"only the frames {arrays[0].name} are read from HDF5 files of no known layout, not {', '.join(beside)}")
+    return _Stream(arrays[0], length)
 
 
 def _may_be_frames(array: _Array) -> bool:
@@ -136,7 +140,9 @@ def _hdf5_arrays(file: Path, slabs: Callable[..., np.ndarray]) -> list[_Array]:
     arrays = []
     with hdf5.open_file(file) as root:
         for name, array in hdf5.arrays(root, ""):
-            if array.ndim >= 3:
+            if 0 < array.ndim < 3:
+                arrays.append(_Array(name, array.shape, array.dtype, partial(hdf5.read, file, name)))
+            elif array.ndim:
                 column = hdf5.column(file, array)
                 read = partial(hdf5.read, file, name)
                 if array.compression and array.ndim < 5:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from oneiro.core.episode import Episode
 from oneiro.core.errors import OneiroError
-from oneiro.data.formats.manifests import choose_splits
+from oneiro.data.formats.manifests import SPLITS, choose_splits
 from oneiro.data.reading import About, Options, listing
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
@@ -15,8 +15,8 @@ def recognise(path: Path, options: Options) -> "Videos | None":
     files = [path] if path.is_file() and path.suffix.lower() in SUFFIXES else listing(path, SUFFIXES, deep=True)
     if not files:
         return None
-    if options.split is not None:
-        folders = {file.relative_to(path).parts[0] for file in files if path not in (file, file.parent)}
+    folders = {file.relative_to(path).parts[0] for file in files if path not in (file, file.parent)}
+    if options.split is not None or ("train" in folders and folders <= SPLITS):
         (split,) = choose_splits(folders, options.split)
         files = [file for file in files if file.is_relative_to(path / split)]
     return Videos(files)
