@@ -19,6 +19,7 @@ export function connect(query, canvases, receive, signal) {
   const url = address("ws", query).replace(/^http/, "ws");
   worker.postMessage({ type: "open", url, canvases: offscreen }, Object.values(offscreen));
   worker.addEventListener("message", ({ data }) => receive(data), { signal });
+  worker.addEventListener("error", () => receive({ type: "closed" }), { signal });
   signal.addEventListener("abort", () => worker.terminate());
   return (command) => worker.postMessage(command);
 }
