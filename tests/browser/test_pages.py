@@ -24,8 +24,8 @@ def test_a_run_appears_and_its_curve_grows_while_it_trains(tab, folder):
             expect(row(page, "growing")).to_contain_text("running")
             compare(page, "growing")
             page.get_by_label("Metric").select_option("entropy")
-            expect_points(page, len(progress.run.metrics()))
-            seen.append(len(progress.run.metrics()))
+            expect_points(page, len(oneiro.load(progress.run).metrics()))
+            seen.append(len(oneiro.load(progress.run).metrics()))
 
     with tab() as page:
         expect(row(page, "pole")).to_contain_text("finished")

@@ -32,13 +32,24 @@ function unpack(buffer) {
   return { message, pictures };
 }
 
-/** @param {OffscreenCanvas} canvas @param {Blob} blob */
-async function draw(canvas, blob) {
-  const bitmap = await createImageBitmap(blob, { colorSpaceConversion: "none" });
-  const { width, height } = bitmap;
+/** @param {Uint8Array<ArrayBuffer>} data @param {string} type */
+async function decode(data, type) {
+  // A blob lives in the browser's main process until it is collected, but not every browser offers the direct way.
+  if (typeof ImageDecoder === "undefined") return createImageBitmap(new Blob([data], { type }));
+  const decoder = new ImageDecoder({ data, type, colorSpaceConversion: "none" });
+  try {
+    return (await decoder.decode()).image;
+  } finally {
+    decoder.close();
+  }
+}
+
+/** @param {OffscreenCanvas} canvas @param {ImageBitmap | VideoFrame} image */
+function draw(canvas, image) {
+  const [width, height] = "width" in image ? [image.width, image.height] : [image.displayWidth, image.displayHeight];
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-  canvas.getContext("2d", { alpha: false })?.drawImage(bitmap, 0, 0);
-  bitmap.close();
+  canvas.getContext("2d", { alpha: false })?.drawImage(image, 0, 0);
+  image.close();
   return { width, height };
 }
 
@@ -49,9 +60,8 @@ async function present(view, pictures) {
   try {
     await Promise.all(
       pictures.map(async ({ name, type, data }) => {
-        const blob = new Blob([data], { type });
-        if (name in canvases) shown.drawn[name] = await draw(canvases[name], blob);
-        else shown.blobs[name] = blob;
+        if (name in canvases) shown.drawn[name] = draw(canvases[name], await decode(data, type));
+        else shown.blobs[name] = new Blob([data], { type });
       }),
     );
   } finally {
