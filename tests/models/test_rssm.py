@@ -20,7 +20,7 @@ SPEC = Spec(
 
 
 def model_shapes(precision="float32", **settings):
-    algorithm = DreamerV3(units=8, recurrent_units=16, variables=4, depth=2, **settings)
+    algorithm = DreamerV3(units=8, recurrent_units=16, variables=16, depth=2, **settings)
     return jax.eval_shape(lambda: algorithm.init(Setup(SPEC, 1, precision), jax.random.key(0)).model)
 
 
@@ -28,7 +28,7 @@ def model_shapes(precision="float32", **settings):
 def test_a_model_of_unequal_images_and_mixed_vectors_conforms(precision):
     random = np.random.default_rng(0)
     shapes = model_shapes(precision, normalise_observations=False)
-    check_world_model(jax.tree.map(lambda x: random.normal(0, 0.3, x.shape).astype(x.dtype), shapes))
+    check_world_model(jax.tree.map(lambda x: random.normal(size=x.shape).astype(x.dtype), shapes))
 
 
 def test_inputs_are_chosen_by_key():

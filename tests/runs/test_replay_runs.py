@@ -54,9 +54,9 @@ class Watch(logging.Handler):
                 self.addresses.append([shard.data.unsafe_buffer_pointer() for shard in column.addressable_shards])
 
     def train(self, *arguments, **settings):
-        def give_replay(files, rig, checkpoint, original=lifecycle._give_replay):
-            self.collector = rig.collector
-            original(files, rig, checkpoint)
+        def give_replay(files, rig, *rest, original=lifecycle._give_replay):
+            self.collector = rig.source
+            original(files, rig, *rest)
 
         with pytest.MonkeyPatch.context() as patch, jax.log_compiles():
             patch.setattr(lifecycle, "_give_replay", give_replay)
@@ -173,7 +173,7 @@ def test_episodes_that_a_resume_abandons_end_in_the_replay():
 
 def _noting_replay(rings, original=lifecycle.Trainer._progress):
     def progress(trainer, metrics):
-        rings.append(trainer._collector.replay)
+        rings.append(trainer._rig.source.replay)
         return original(trainer, metrics)
 
     return progress
