@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from oneiro.core.spec import Field
@@ -26,6 +27,17 @@ def test_without_an_idle_action_the_world_waits_for_a_key():
     assert (chosen(taxi), chosen(taxi, "ArrowUp"), chosen(taxi, "Digit2")) == (None, {"action": 1}, {"action": 5})
     assert (chosen(unknown), chosen(unknown, "Digit0")) == (None, {"action": 9})
     assert chosen(Controls(discrete(3), "compiled:Catch-v0", None)) == {"action": 1}
+
+
+def test_a_forbidden_key_does_not_stand_in_the_way_of_an_allowed_one():
+    taxi, mask = Controls(discrete(6), "Taxi-v4", None), np.array([[True] * 5 + [False]])
+    assert taxi.action(["Digit2"], (), mask) is None
+    assert taxi.action(["Digit2", "ArrowUp"], (), mask)["action"] == 1
+
+
+def test_only_whole_words_name_a_key_and_no_two_actions_share_one():
+    controls = Controls(discrete(3), None, ["turn_left", "strafe_left", "pickup"])
+    assert [binding.keys for binding in controls.bindings] == [("ArrowLeft",), ("Digit1",), ("Digit2",)]
 
 
 def test_each_element_of_a_mixed_action_has_its_keys_or_its_axis():

@@ -1,6 +1,7 @@
 """On a track whose model knows the rules: the agent goes one place a step, and the arrows two or three."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -8,10 +9,12 @@ import numpy as np
 import pytest
 
 import oneiro
+from oneiro.core.spec import Field
+from oneiro.envs import seeds
 from oneiro.player import history
 from tests.algorithms.quick import QUICK
 from tests.data.toys import dial_episodes, write
-from tests.models.toys import Track, know  # noqa: F401
+from tests.models.toys import Knowing, Oracle, Track, know  # noqa: F401
 from tests.player.viewer import viewing
 
 
@@ -130,6 +133,12 @@ def test_a_recording_of_play_can_be_cloned(viewer):
     whole, cut = oneiro.open_dataset("known/recordings")
     assert (whole.steps, whole.terminated, cut.steps, cut.truncated, viewer.state["recorded"]) == (4, True, 2, True, 2)
     assert (whole.actions == 3).all()
+    assert min(whole.seed, cut.seed) >= seeds.RECORDING
+    viewer.say("input", keys=[])
+    viewer.say("record", on=True)
+    viewer.say("step")
+    viewer.say("record", on=False)
+    assert viewer.state["recorded"] == 2  # Nobody played that one.
     clone = oneiro.train(
         "bc",
         data="known/recordings",
@@ -160,6 +169,30 @@ def test_a_model_without_its_simulator_or_its_decoder_offers_what_it_can(know): 
         viewer.say("step", 3)
         assert viewer.hello["modes"] == ["real", "both"]
         assert viewer.here["dream"]["reward"] == viewer.here["real"]["reward"]
+
+
+class Coded(Knowing):
+    """Its own action is a code, which moves that many places."""
+
+    def step(self, state, action, noise):
+        return {"place": state["place"] + action["code"]}, 0 * state["place"], 0 * state["place"]
+
+
+def test_a_model_with_latent_actions_is_driven_by_the_digits_alone(know, monkeypatch):  # noqa: F811
+    run, code = know(), (Field("code", "discrete", (), (4,)),)
+    monkeypatch.setattr(Oracle, "world_model", lambda _, s: Coded(replace(s.model.spec, action=code, actions="latent")))
+    with viewing(run) as viewer:
+        viewer.say("step")
+        viewer.say("mode", mode="dream")
+        viewer.say("input", keys=["Digit4"])
+        viewer.say("step", 2)
+        viewer.say("save", steps=2)
+        assert (viewer.hello["modes"], np.diff(places(viewer, "dream")[1:]).tolist()) == (["real", "dream"], [3, 3])
+        assert [row["action"] for row in json.loads(Path("known/media/clip-1.json").read_text())["steps"]] == [
+            {"code": 3}
+        ] * 2
+        viewer.say("mode", mode="real")
+        assert not viewer.state["human"]
 
 
 def test_a_seed_plays_the_episode_of_the_evidence_and_the_panels_fit_the_agent():

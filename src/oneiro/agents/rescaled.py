@@ -8,11 +8,13 @@ from oneiro.core.interfaces import Policy, PyTree
 from oneiro.core.step import Action, Array, Step
 from oneiro.envs.codec import Codec, action_range
 
+Maps = dict[str, tuple[Array, Array]]
+"""For each continuous action, the gain and the offset that keep its value in the environment's units."""
+
 
 class Rescaled(eqx.Module):
     policy: Policy
-    maps: dict[str, tuple[Array, Array]]
-    """For each continuous action, the gain and the offset that keep its value in the environment's units."""
+    maps: Maps
 
     def initial(self, lanes: int) -> PyTree:
         return self.policy.initial(lanes)
@@ -22,16 +24,23 @@ class Rescaled(eqx.Module):
 
     def __call__(self, carry: PyTree, step: Step, noise: PyTree) -> tuple[PyTree, Action, dict[str, Array]]:
         carry, action, details = self.policy(carry, step, noise)
-        moved = {key: gain * action[key].clip(-1, 1) + offset for key, (gain, offset) in self.maps.items()}
-        return carry, action | moved, details
+        return carry, remapped(action, self.maps), details
 
 
 def rescaled(policy: Policy, learned: Codec, played: Codec) -> Policy:
     """Recordings that state no bounds are scaled by their own range, which an environment does not know."""
+    return Rescaled(policy, maps) if (maps := action_maps(learned, played)) else policy
+
+
+def remapped(action: Action, maps: Maps) -> Action:
+    return action | {key: gain * action[key].clip(-1, 1) + offset for key, (gain, offset) in maps.items()}
+
+
+def action_maps(source: Codec, target: Codec) -> Maps:
     maps = {}
-    for key, old in learned.actions.leaves.items():
-        if isinstance(old, spaces.Box) and isinstance(new := played.actions.leaves[key], spaces.Box) and old != new:
+    for key, old in source.actions.leaves.items():
+        if isinstance(old, spaces.Box) and isinstance(new := target.actions.leaves[key], spaces.Box) and old != new:
             (old_centre, old_reach), (centre, reach) = action_range(old), action_range(new)
             reach = np.where(reach > 0, reach, 1)
             maps[key] = ((old_reach / reach).astype(np.float32), ((old_centre - centre) / reach).astype(np.float32))
-    return Rescaled(policy, maps) if maps else policy
+    return maps

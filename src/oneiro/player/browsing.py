@@ -11,6 +11,7 @@ from oneiro.core.errors import OneiroError
 from oneiro.data.columns import is_image, piece_rows, pieces
 from oneiro.data.dataset import Dataset, open_dataset
 from oneiro.data.survey import forms
+from oneiro.player.guard import require_inside
 from oneiro.player.wire import Picture, compressed, number, numbers
 
 _PAGE, _MOST_POINTS, _MOST_CURVES, _MOST_FRAMES = 50, 1000, 16, 64
@@ -57,7 +58,7 @@ def curves(dataset: Dataset, index: int) -> dict[str, Any]:
         "at": at.tolist(),
         "numbers": _series(vectors, at),
         "actions": _series(episode.flat_actions, at),
-        "rewards": None if episode.rewards is None else numbers(episode.rewards[at[at < episode.steps]]),
+        "rewards": None if episode.rewards is None else numbers(_summed(episode.rewards, at)),
     }
 
 
@@ -71,11 +72,7 @@ def frame(dataset: Dataset, index: int, camera: str, row: int) -> Picture:
 
 @functools.lru_cache(maxsize=8)
 def _open(root: Path, path: Path, changed: int) -> Dataset:
-    # The Hub's cache keeps a dataset as links into a folder beside its snapshots.
-    boundary = next((parent.parent for parent in root.parents if parent.name == "snapshots"), root)
-    for file in filter(Path.is_symlink, path.rglob("*")):
-        if not file.resolve().is_relative_to(boundary):
-            raise OneiroError(f"{file.name} is a link that leads out of the folder that is served", "play a wider one")
+    require_inside(root, path)
     return open_dataset(path)
 
 
@@ -91,11 +88,16 @@ def _frames(dataset: Dataset, index: int, camera: str, start: int, rows: int) ->
     return _episode(dataset, index).observations[camera][start : start + rows]
 
 
+def _summed(rewards: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """Return the rewards from each point to the next, so that no sparse one is lost."""
+    return np.add.reduceat(rewards.astype(float), at[at < len(rewards)]) if len(rewards) else rewards
+
+
 def _series(columns: dict[str, Any], at: np.ndarray) -> dict[str, list[float | None]]:
     series = {}
     for key, column in columns.items():
         if len(column):
-            table = np.concatenate([x.reshape(len(x), -1)[:, :_MOST_CURVES] for x in pieces(column)])
+            table = np.concatenate([x.reshape(len(x), -1)[:, :_MOST_CURVES].copy() for x in pieces(column)])
             for index, values in enumerate(table[at[at < len(table)]].T):
                 series[f"{key}[{index}]" if table.shape[1] > 1 else key] = numbers(values)
     return dict(list(series.items())[:_MOST_CURVES])

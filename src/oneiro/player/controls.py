@@ -23,6 +23,7 @@ _GAMES = {
     "Taxi": "down, up, right, left, take passenger, drop passenger",
 }
 _WORDS = {"up": "ArrowUp", "down": "ArrowDown", "left": "ArrowLeft", "right": "ArrowRight", "fire": "Space"}
+_WORD = "|".join(_WORDS)
 _IDLE = ("noop", "rest", "stay")
 _DIGITS = [f"Digit{digit}" for digit in "1234567890"]
 _PAIRS = [("ArrowLeft", "ArrowRight"), ("ArrowDown", "ArrowUp"), *zip(_DIGITS[::2], _DIGITS[1::2], strict=True)]
@@ -56,10 +57,11 @@ class Controls:
         else:
             self.bindings = self._by_element()
 
-    def action(self, keys: Collection[str], axes: Sequence[float]) -> Action | None:
-        """Return the action of one lane, or None while the world waits."""
+    def action(self, keys: Collection[str], axes: Sequence[float], mask: np.ndarray | None = None) -> Action | None:
+        """Return the action of one lane, or None while the world waits. A key that `mask` forbids does nothing."""
         held = [binding for binding in self.bindings if all(key in keys for key in binding.keys)]
-        if self.waits and not held:
+        held = [binding for binding in held if mask is None or mask[0, int(binding.value)]]
+        if not held and (self.waits or (mask is not None and not mask[0, int(self._rest[0])])):
             return None
         values = self._rest.copy()
         for binding in sorted(held, key=lambda binding: len(binding.keys)):  # The longest chord wins.
@@ -78,10 +80,12 @@ class Controls:
             return []
         idle = [index for index, name in enumerate(self.labels) if name in _IDLE]
         self._rest[0], self.waits, digits = idle[0] if idle else 0, not idle, iter(_DIGITS)
-        bindings = []
+        bindings: list[Binding] = []
         for index, name in enumerate(self.labels):
             if index not in idle:
-                keys = tuple(_WORDS[word] for word in re.findall("|".join(_WORDS), name)) or (next(digits, ""),)
+                words = re.findall(_WORD, " ".join(re.findall(rf"\b(?:{_WORD})+\b", name.replace("_", " "))))
+                if not (keys := tuple(_WORDS[word] for word in words)) or keys in (each.keys for each in bindings):
+                    keys = (next(digits, ""),)
                 bindings += [Binding(keys, name, 0, index)] if all(keys) else []
         return bindings
 

@@ -5,7 +5,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from oneiro.agents.rescaled import action_maps, remapped
 from oneiro.core.interfaces import PyTree, WorldModel
+from oneiro.core.spec import Spec
 from oneiro.core.step import Action, Array, Step
 from oneiro.data.starts import Starts
 from oneiro.envs.codec import Codec
@@ -17,14 +19,20 @@ from oneiro.player.worlds import Sight, picture_of
 class Dreaming:
     """A sight's place is the model's state. The seed and the step fix its noise, so a fork can be repeated."""
 
-    def __init__(self, model: WorldModel, starts: Starts, codec: Codec) -> None:
+    def __init__(self, model: WorldModel, starts: Starts, learned: Codec, codec: Codec) -> None:
         self.model, self.codec, self._starts = model, codec, starts
+        self._maps = action_maps(codec, learned)
+        self.has_own_actions = model.spec.actions == "latent"
+        """Then neither reality nor an agent can steer it, and only a person can."""
+        self.no_action = Spec((), model.spec.action).zero_action(1)
         self.longest = int(starts.longest)
         self._empty = jax.tree.map(np.asarray, model.initial(1))
 
     def believe(self, belief: PyTree, step: Step, seed: int, elapsed: int) -> PyTree:
         """Return the model's state once it has seen a real step."""
-        return _observe(self.model, self._empty if belief is None else belief, step._replace(extras={}), seed, elapsed)
+        action = self.no_action if self.has_own_actions else remapped(step.prev_action, self._maps)
+        step = step._replace(prev_action=action, extras={})
+        return _observe(self.model, self._empty if belief is None else belief, step, seed, elapsed)
 
     def start(self, seed: int) -> Sight:
         rows = jax.tree.map(lambda x: x[seed % len(x)][:, None], self._starts.rows)
@@ -37,7 +45,8 @@ class Dreaming:
 
     def go(self, sight: Sight, action: Action, seed: int, elapsed: int) -> tuple[Sight, float]:
         """Return the next sight, and the probability that it is terminal."""
-        state, obs, reward, end = _imagine(self.model, sight.place, action, seed, elapsed)
+        taken = action if self.has_own_actions else remapped(action, self._maps)
+        state, obs, reward, end = _imagine(self.model, sight.place, taken, seed, elapsed)
         terminal = np.asarray(end) > 0.5
         step = Step(obs, action, np.asarray(reward), np.zeros(1, bool), terminal, terminal, {})
         return self._sight(state, step), end.item()

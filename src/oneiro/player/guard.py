@@ -1,12 +1,16 @@
-"""Who may talk to the server."""
+"""Who may talk to the server, and which files it may read."""
 
 import secrets
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from oneiro.core.errors import OneiroError
+from oneiro.data.reading import listing
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _HEADERS = {
@@ -63,3 +67,12 @@ class Guard:
 
     def _matches(self, given: str | None) -> bool:
         return given is not None and secrets.compare_digest(given.encode(), str(self._token).encode())
+
+
+def require_inside(root: Path, path: Path) -> None:
+    """Refuse a file or a folder that is, or holds a link to, anything outside `root`."""
+    # The Hub's cache keeps a dataset as links into the blobs beside its snapshots.
+    allowed = [root, *(parent / "blobs" for parent in root.parents if parent.name.startswith("datasets--"))]
+    for file in [path, *listing(path, deep=True)]:
+        if not any(map(file.resolve().is_relative_to, allowed)):
+            raise OneiroError(f"{file.name} lies outside the folder that is served", "play a folder that holds it too")

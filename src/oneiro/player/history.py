@@ -37,8 +37,8 @@ class Moment:
     dream_score: float = 0.0
     belief: PyTree = None
     """The model's state, having seen the real steps up to here."""
-    end: float = 0.0
-    """The dream's probability of having ended."""
+    end: float | None = None
+    """The dream's probability of having ended. None where it has predicted nothing, but starts or recalls a step."""
     seeing: bool = False
     """Whether the dream is still the model's view of the real step."""
     thought: Thought | None = None

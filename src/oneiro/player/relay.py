@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import signal
 import sys
 from asyncio.subprocess import PIPE, Process
 from typing import Any
@@ -13,7 +14,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from oneiro.player.wire import packet
 
 MOST_VIEWERS = 8
-_SECONDS_TO_END = 5
+_SECONDS_TO_END, _SECONDS_TO_LISTEN = 5, 120
 # A dream's GPU must not be taken from the run that is training on it, and no simulator may open a window.
 _ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
 
@@ -37,16 +38,17 @@ class Relay:
             await refuse(socket, f"{MOST_VIEWERS} players are open, which is the limit\nclose one of their tabs")
             return
         self._viewers += 1
-        spare, self._spare = self._spare, None
-        process = await (spare or _spawn())
-        tasks = [
-            asyncio.create_task(_inwards(socket, process, wanted)),
-            asyncio.create_task(self._outwards(socket, process)),
-        ]
+        try:
+            spare, self._spare = self._spare, None
+            await self._relay(socket, await (spare or _spawn()), wanted)
+        finally:
+            self._viewers -= 1
+
+    async def _relay(self, socket: WebSocket, process: Process, wanted: dict[str, Any]) -> None:
+        tasks = list(map(asyncio.create_task, (_inwards(socket, process, wanted), self._outwards(socket, process))))
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            self._viewers -= 1
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -77,7 +79,8 @@ async def _inwards(socket: WebSocket, process: Process, wanted: dict[str, Any]) 
     while True:
         with contextlib.suppress(ConnectionError):  # The other direction reports on a process that has ended.
             process.stdin.write(line.replace("\n", " ").encode() + b"\n")
-            await process.stdin.drain()
+            # This ends the relay if the process has hung, or a closed tab would go unnoticed.
+            await asyncio.wait_for(process.stdin.drain(), _SECONDS_TO_LISTEN)
         if (message := await socket.receive())["type"] == "websocket.disconnect":
             return
         line = message.get("text") or ""
@@ -101,5 +104,5 @@ async def _end(process: Process, patience: float) -> None:
         await asyncio.wait_for(process.communicate(), patience)
     except (TimeoutError, asyncio.CancelledError):
         with contextlib.suppress(ProcessLookupError):
-            process.kill()
+            os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
         await process.wait()

@@ -18,7 +18,7 @@ from starlette.websockets import WebSocket
 from oneiro.core.errors import OneiroError, describe
 from oneiro.data.dataset import Dataset
 from oneiro.player import browsing
-from oneiro.player.guard import Guard
+from oneiro.player.guard import Guard, require_inside
 from oneiro.player.relay import Relay, refuse
 from oneiro.player.shelf import Shelf
 
@@ -49,6 +49,7 @@ def make_app(root: Path, *, token: str | None = None, env: str | None = None) ->
         await socket.accept()
         try:
             run = shelf.run_path(socket.query_params.get("id", "."))
+            require_inside(shelf.root, run / "checkpoints")
         except OneiroError as error:
             await refuse(socket, str(error))
             return

@@ -13,7 +13,7 @@ from oneiro.player.history import History, Moment
 from oneiro.player.keepsakes import Recorder, save_clip
 from oneiro.player.theatre import Theatre
 from oneiro.player.views import Views
-from oneiro.player.worlds import LostPlace, Playback, Simulation, meanings_of
+from oneiro.player.worlds import LostPlace, Simulation, meanings_of
 from oneiro.runs.run import RunFiles
 
 _IN_FLIGHT = 2
@@ -35,15 +35,19 @@ class Session:
         self._files, self._theatre, self._send, self._clock = files, theatre, send, clock
         self._simulation = simulation = theatre.world if isinstance(theatre.world, Simulation) else None
         self._env_id = simulation.settings.id if simulation else files.recipe.original_env.id
-        fields = theatre.codec.spec.action if simulation or not theatre.dreaming else theatre.dreaming.model.spec.action
-        self._controls = Controls(fields, self._env_id, meanings_of(theatre.world))
+        self._is_latent = bool(theatre.dreaming and theatre.dreaming.has_own_actions)
+        self._drives_reality = simulation is not None and not self._is_latent
+        if theatre.dreaming and self._is_latent:
+            self._controls = Controls(theatre.dreaming.model.spec.action, None, None)
+        else:
+            self._controls = Controls(theatre.codec.spec.action, self._env_id, meanings_of(theatre.world))
         self._views, self.history = Views(theatre, self._controls), History()
         natural = simulation and simulation.env.metadata.get("render_fps")
         self._rate = (
             min(60, max(2, natural / simulation.settings.action_repeat)) if simulation and natural else _DEFAULT_RATE
         )
         self._mode = "both" if not theatre.policies and "both" in theatre.modes else theatre.modes[0]
-        self._playing, self._human = True, not theatre.policies and not isinstance(theatre.world, Playback)
+        self._playing, self._human = True, self._needs_person()
         self._held, self._tapped, self._inputs, self._inputs_used = wire.Input("input"), set[str](), 0, 0
         self._panels, self._credit, self._changed, self._costly_stale = wire.Panels("panels"), _IN_FLIGHT, True, True
         self._next_step = self._next_view = self._next_costly = -math.inf
@@ -61,8 +65,8 @@ class Session:
             "checkpoint": checkpoint,
             "modes": theatre.modes,
             "has_agent": bool(theatre.policies),
-            "can_record": self._simulation is not None,
-            "world": "simulator" if self._simulation else theatre.world and "recordings",
+            "can_record": self._drives_reality,
+            "world": "simulator" if self._drives_reality else theatre.world and "recordings",
             "discount": getattr(recipe.algo, "discount", None),
             "rate": self._rate,
             "controls": self._controls.describe(),
@@ -103,7 +107,7 @@ class Session:
                 return
             case wire.Input(keys=keys):
                 if pressed := set(keys) - set(self._held.keys):
-                    self._tapped |= pressed
+                    self._tapped = pressed | (self._tapped & set(keys))
                     # A new key acts at once, unless the next step is near anyway.
                     self._next_step = -math.inf if self._human and self._rate < 30 else self._next_step
                 self._held, self._inputs = message, self._inputs + 1
@@ -132,45 +136,52 @@ class Session:
                 self._panels = message
             case wire.Save(steps=steps):
                 moments = [moment for _, moment in self.history.between(self.cursor - steps + 1, self.cursor)]
-                self._say("saved", **save_clip(self._files.path, moments, self._theatre.codec, self._rate))
+                self._say(
+                    "saved",
+                    **save_clip(self._files.path, moments, self._theatre.codec, self._rate, latent=self._is_latent),
+                )
         self._changed = self._costly_stale = True
 
     def _drive(self, human: bool) -> None:
         moment = self.history[self.cursor]
-        if human and isinstance(self._theatre.world, Playback) and moment.real:
-            self._fork("dream")  # A recording goes its own way.
+        if human and moment.real and not self._drives_reality:
+            self._fork("dream")
         elif human and self.cursor < self.history.last:
             self._stop_recording()
-            self._mode = "both" if moment.real and moment.dream else "real" if moment.real else "dream"
+            if not (moment.dream and self._mode == "dream"):
+                self._mode = "real" if not moment.dream else "both" if moment.real and not self._is_latent else "dream"
             self._put(self.cursor, moment)
         elif not human:
             self._stop_recording()
-        self._human = human
+        self._human = human or self._needs_person()
         self._tapped.clear()
+
+    def _needs_person(self) -> bool:
+        has_agent = bool(self._theatre.policies)
+        return not has_agent or self._is_latent if self._mode == "dream" else self._drives_reality and not has_agent
 
     def _fork(self, mode: wire.Mode) -> None:
         if mode not in self._theatre.modes:
             raise OneiroError(f"this run cannot be played in the mode {mode}")
         self._stop_recording()
         self._mode = mode
-        if isinstance(self._theatre.world, Playback):
-            self._human = mode == "dream" and (self._human or not self._theatre.policies)
+        self._human = self._needs_person() or (self._human and (mode == "dream" or self._drives_reality))
         earlier = reversed(self.history.between(0, self.cursor))
         index, moment = next(((i, m) for i, m in earlier if mode == "dream" or m.real), (None, None))
         if index is None or moment is None:
             self._begin(self.history[self.cursor].seed)
         elif mode == "dream" and moment.real:
             # The moment keeps its real side, to wake up in.
-            self._put(index, moment if moment.dream else self._theatre.forked(moment, "both"))
+            self._put(index, self._theatre.forked(moment, "both"))
         else:
             self._put(index, self._theatre.forked(moment, mode))
 
     def _start_recording(self) -> None:
-        if self._simulation is None:
+        if not (self._simulation and self._drives_reality):
             raise OneiroError("only play in a simulator can be recorded")
         self._stop_recording()
         self._recorder, self._mode, self._human = Recorder(self._files.path, self._simulation), "real", True
-        self._begin((self.history[self.history.last].seed + 1) % _SEEDS)
+        self._begin(next(self._recorder.seeds))
 
     def _stop_recording(self) -> None:
         if recorder := self._recorder:
@@ -188,17 +199,18 @@ class Session:
         moment = self.history[self.cursor]
         if not self._human:
             return moment.thought.action if moment.thought else self._theatre.codec.spec.zero_action(1)
-        action, mask = self._controls.action({*self._held.keys, *self._tapped}, self._held.axes), moment.step.extras
-        is_forbidden = action and "action_mask" in mask and not mask["action_mask"][0, action["action"].item()]
-        return None if is_forbidden else action
+        mask = moment.step.extras.get("action_mask") if self._drives_reality else None
+        return self._controls.action({*self._held.keys, *self._tapped}, self._held.axes, mask)
 
     def _advance(self) -> None:
         moment = self.history[self.cursor]
         if self.cursor < self.history.last:
             self.cursor, self._changed, self._costly_stale = self.cursor + 1, True, True
         elif moment.step.last.item():
-            self._begin((moment.seed + 1) % _SEEDS)
+            self._begin(next(self._recorder.seeds) if self._recorder else (moment.seed + 1) % _SEEDS)
         elif (action := self._action()) is not None:
+            if self._recorder and (self._tapped or self._held.keys or any(self._held.axes)):
+                self._recorder.is_touched = True
             self._tapped.clear()
             self._inputs_used = self._inputs
             if self._mode == "dream":
@@ -243,9 +255,9 @@ class Session:
 
     def _warm_up(self) -> None:
         """Compile the dream's steps now, so that a fork is at once."""
-        if "dream" in self._theatre.modes:
+        if self._theatre.dreaming and "dream" in self._theatre.modes:
             moment = self._theatre.forked(self.history[self.cursor], "dream")
-            self._theatre.follow(moment, self._theatre.codec.spec.zero_action(1), human=False)
+            self._theatre.follow(moment, self._theatre.dreaming.no_action, human=False)
 
     def _say(self, kind: str, **content: Any) -> None:
         self._send(wire.packet({"type": kind} | content))

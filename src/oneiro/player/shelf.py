@@ -3,12 +3,14 @@
 import functools
 import itertools
 import os
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from oneiro.core.errors import OneiroError
+from oneiro.data.dataset import MARKERS
 from oneiro.data.reading import is_stray, natural
 from oneiro.player.wire import number, numbers
 from oneiro.runs import folder
@@ -19,7 +21,9 @@ from oneiro.runs.storage import read_json
 from oneiro.runs.yaml_files import read_yaml
 
 _MOST_FOLDERS, _MOST_POINTS = 20_000, 400
-_MARKERS = ("oneiro.json", "dataset_info.json", "meta/info.json", "data/metadata.json", "data/main_data.hdf5")
+_REST = 20
+"""A search of a large folder is repeated only after so many times its own duration."""
+_MARKERS = (*MARKERS, "dataset_info.json")
 _EPISODES = (".npz", ".npy", ".h5", ".hdf5", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 _PICTURES = (".png", ".jpg", ".jpeg", ".webp")
 _RUN_FILES = ("run.json", "config.yaml", "metrics.jsonl", "evidence.json", "checkpoints")
@@ -28,6 +32,8 @@ _RUN_FILES = ("run.json", "config.yaml", "metrics.jsonl", "evidence.json", "chec
 class Shelf:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
+        self._found: tuple[list[str], list[str]] = ([], [])
+        self._next_search = 0.0
 
     def path(self, identity: str, *parts: str) -> Path:
         """Return the place that an id names, with every link followed."""
@@ -46,7 +52,10 @@ class Shelf:
         return path
 
     def home(self) -> dict[str, Any]:
-        runs, datasets = self._find()
+        if (start := time.monotonic()) >= self._next_search:
+            self._found = self._find()
+            self._next_search = start + _REST * (time.monotonic() - start)
+        runs, datasets = self._found
         first = "run" if "." in runs else "dataset" if datasets == ["."] and not runs else None
         return {
             "folder": self.root.name,
@@ -102,19 +111,25 @@ class Shelf:
         runs, datasets = [], {self.root: None} if self.root.is_file() else {}
         for parent, folders, files in itertools.islice(os.walk(self.root), _MOST_FOLDERS):
             here, names = Path(parent), [name.lower() for name in files if not is_stray(name)]
-            folders[:] = [name for name in folders if not is_stray(name) and name != "node_modules"]
+            # A name that is not text cannot be sent, and `runs` goes first in case the search is cut short.
+            usable = (name for name in folders if _is_text(name) and not is_stray(name) and name != "node_modules")
+            folders[:] = sorted(usable, key=lambda name: name != "runs")
             if "run.json" in files:
                 runs.append(here)
                 folders[:] = [name for name in folders if name == "recordings"]
             elif "pyvenv.cfg" in files:
                 folders.clear()
-            elif any((here / marker).exists() for marker in _MARKERS):
+            elif any(os.path.exists(here / marker) for marker in _MARKERS):  # noqa: PTH110
                 datasets[here] = None
-                folders.clear()
+                folders[:] = [name for name in folders if name == "runs"]
             elif any(name.endswith(_EPISODES) for name in names) or sum(name.endswith(_PICTURES) for name in names) > 1:
                 datasets[here] = None
         runs_found, datasets_found = ([x.relative_to(self.root).as_posix() for x in xs] for xs in (runs, datasets))
         return sorted(runs_found, key=natural), sorted(datasets_found, key=natural)
+
+
+def _is_text(name: str) -> bool:
+    return name == name.encode(errors="ignore").decode()
 
 
 def _stamp(path: Path) -> tuple[Path, int, float]:

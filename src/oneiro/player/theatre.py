@@ -15,6 +15,7 @@ from oneiro.envs.acting import draw_noise
 from oneiro.envs.codec import Codec
 from oneiro.envs.make import missing_callable, open_single
 from oneiro.player.dreaming import Dreaming
+from oneiro.player.guard import require_inside
 from oneiro.player.history import Moment, Thought
 from oneiro.player.wire import Mode
 from oneiro.player.worlds import Playback, Simulation, World
@@ -43,7 +44,8 @@ class Theatre:
     def modes(self) -> list[Mode]:
         # An agent acts on what the dream shows, so a model that shows nothing can only run beside reality.
         alone = self.dreaming and (not self.policies or hasattr(self.dreaming.model, "decode"))
-        offered: dict[Mode, object] = {"real": self.world, "dream": alone, "both": self.world and self.dreaming}
+        beside = self.world and self.dreaming and not self.dreaming.has_own_actions
+        offered: dict[Mode, object] = {"real": self.world, "dream": alone, "both": beside}
         return [mode for mode, possible in offered.items() if possible]
 
     def begin(self, mode: Mode, seed: int, *, human: bool) -> Moment:
@@ -78,9 +80,9 @@ class Theatre:
         """Return a moment with the sides of `mode`. Only a dream can come from a moment that has no real side."""
         if mode == "real":
             return replace(moment, dream=None, seeing=False)
-        if moment.real and self.dreaming and (mode == "both" or moment.dream is None):
+        if moment.real and self.dreaming:
             dream = self.dreaming.recall(moment.belief, moment.real.step)
-            moment = replace(moment, dream=dream, dream_score=moment.real_score, end=float(dream.step.terminal.item()))
+            moment = replace(moment, dream=dream, dream_score=moment.real_score, end=None)
         return replace(moment, real=moment.real if mode == "both" else None, seeing=False)
 
     def rethought(self, moment: Moment) -> Moment:
@@ -125,8 +127,11 @@ def open_theatre(files: RunFiles, checkpoint: Checkpoint, env: str | None, root:
         if files.has_agent:
             state = files.state(checkpoint)
             policies = {g: files.placed(files.recipe.learner.policy(state, greedy=g), codec) for g in (False, True)}
-        dreaming = Dreaming(*files.world_model(checkpoint), codec) if has_model else None
-        yield Theatre(codec, world, dreaming, policies, files.recipe.protocol.actions == "greedy", trouble)
+        dreaming = Dreaming(*files.world_model(checkpoint), files.codec, codec) if has_model else None
+        theatre = Theatre(codec, world, dreaming, policies, files.recipe.protocol.actions == "greedy", trouble)
+        if not theatre.modes:
+            raise OneiroError(f"this run's model shows nothing, and {trouble}")
+        yield theatre
 
 
 def _open_world(
@@ -141,8 +146,7 @@ def _open_world(
         return simulation
     if not recipe.is_offline or recipe.data is None:
         raise OneiroError(str(missing_callable()).splitlines()[0], "name it, as in oneiro play RUN --env module:Class")
-    if not Path(recipe.data.path).resolve().is_relative_to(root):
-        raise OneiroError(
-            "the run's recordings lie outside the folder that is served", "play a folder that holds both, or give --env"
-        )
+    if recipe.data.path.startswith("hf://"):
+        raise OneiroError("the run's recordings are on the Hub, outside the folder that is served")
+    require_inside(root, Path(recipe.data.path))
     return Playback(unseen(files, checkpoint)[0], files.codec)

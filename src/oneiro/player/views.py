@@ -38,6 +38,9 @@ class Views:
 
     def record(self, index: int, moment: Moment) -> dict[str, Any]:
         real, dream, value = moment.real, moment.dream, moment.thought.details.get("value") if moment.thought else None
+        predicted = {"end": number(moment.end), "seeing": moment.seeing} | (
+            {"reward": None} if moment.end is None else {}
+        )
         return {
             "index": index,
             "seed": moment.seed,
@@ -46,9 +49,7 @@ class Views:
             "terminal": moment.step.terminal.item(),
             "human": moment.human,
             "real": self._side(real, moment.real_score) if real else None,
-            "dream": self._side(dream, moment.dream_score) | {"end": number(moment.end), "seeing": moment.seeing}
-            if dream
-            else None,
+            "dream": self._side(dream, moment.dream_score) | predicted if dream else None,
             "value": None if value is None else number(value.item()),
             "divergence": self._divergence(real, dream) if real and dream else None,
         }

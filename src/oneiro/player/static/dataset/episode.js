@@ -31,7 +31,8 @@ function signalsCard(title, columns, { at, rows }, signal) {
     show(row) {
       chart.point(row);
       const point = at.findLastIndex((each) => each <= row);
-      for (const { y, text } of lines) setText(text, figure(y[point]));
+      const rough = at[point] === row ? "" : "≈ ";
+      for (const { y, text } of lines) setText(text, rough + figure(y[point]));
     },
   };
 }
@@ -40,11 +41,12 @@ function signalsCard(title, columns, { at, rows }, signal) {
 export function episodeViewer(dataset, index, episode, signal) {
   const last = Math.max(0, episode.rows - 1);
   const pictures = cameras(dataset.id, index, episode.cameras, signal);
+  const rewardName = episode.at.length < episode.rows ? "rewards up to the next point" : "reward";
   /** @type {Record<string, Record<string, Numbers>>} */
   const groups = {
     Observations: episode.numbers,
     Actions: episode.actions,
-    Rewards: episode.rewards ? { reward: episode.rewards } : {},
+    Rewards: episode.rewards ? { [rewardName]: episode.rewards } : {},
   };
   const cards = Object.entries(groups)
     .filter(([, columns]) => Object.keys(columns).length > 0)

@@ -7,6 +7,10 @@ import { clamp } from "../format.js";
 export const RATES = [1, 2, 5, 10, 15, 20, 30, 60, 120, 240];
 export const LARGEST_SEED = 2 ** 31 - 1;
 
+/** A recording goes its own way, so beside one a person needs a dream to drive. @param {Hello} hello */
+export const canDrive = ({ controls, world, modes }) =>
+  controls.length > 0 && (world === "simulator" || modes.includes("dream"));
+
 /** @typedef {ReturnType<typeof actionsFor>} Actions */
 
 /** @param {Hello} hello @param {Send} send @param {() => Moment} now @param {HTMLElement} stage */
@@ -39,12 +43,12 @@ export function actionsFor(hello, send, now, stage) {
     toggleGreedy: () => actions.setGreedy(!state().greedy),
     /** @param {Mode} mode */
     setMode(mode) {
-      // Asking again for the same mode would fork again, and drop the history after the cursor.
-      if (mode !== state().mode) send({ type: "mode", mode });
+      const forksAgain = mode !== "real" && state().cursor < state().last;
+      if (mode !== state().mode || forksAgain) send({ type: "mode", mode });
     },
     nextMode: () => actions.setMode(hello.modes[(hello.modes.indexOf(state().mode) + 1) % hello.modes.length]),
     toggleDriver() {
-      const human = !state().human || !hello.has_agent;
+      const human = !state().human || !hello.has_agent || state().cursor < state().last;
       send({ type: "drive", human });
       // On a slider or a menu, the arrow keys would move that instead of driving.
       if (human) stage.focus({ preventScroll: true });

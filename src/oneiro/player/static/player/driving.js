@@ -6,6 +6,7 @@
 import { element, setAttribute, setShown, setText } from "../dom.js";
 import { keycap, spokenFor } from "../keys.js";
 import { button, relabel } from "../widgets.js";
+import { canDrive } from "./actions.js";
 import { readGamepad } from "./gamepad.js";
 
 const GAMEPAD_MILLISECONDS = 8;
@@ -34,7 +35,7 @@ function essential(controls) {
 /** @param {Hello} hello @param {State} state */
 function situation({ world, waits }, { human, mode, playing, cursor, last }) {
   if (!human) return world === "recordings" && mode !== "dream" ? "A recording is playing." : "The agent is driving.";
-  if (cursor < last) return "Looking back. Play on to reach the present.";
+  if (cursor < last) return "Looking back.";
   if (!playing) return "Press one of the keys to go on.";
   return waits ? "The world moves while you hold a key." : "You are driving.";
 }
@@ -116,7 +117,7 @@ export function driving(hello, actions, send, signal) {
   const pad = element("div", "row controls", ...buttons.map(({ root }) => root));
   const root = element(
     "section",
-    { class: "card driving", "aria-label": "Controls", hidden: buttons.length === 0 },
+    { class: "card driving", "aria-label": "Controls", hidden: !canDrive(hello) },
     element("div", "row", toggle, note),
     pad,
   );
@@ -129,8 +130,10 @@ export function driving(hello, actions, send, signal) {
         release();
         watchGamepad();
       }
-      setShown(toggle, hello.has_agent || !human);
-      relabel(toggle, "gamepad", human ? "Hand back" : hello.world === "recordings" ? "Drive the dream" : "Take over");
+      const isPast = state.cursor < state.last;
+      const offer = hello.world === "recordings" ? "Drive the dream" : "Take over";
+      setShown(toggle, hello.has_agent || !human || isPast);
+      relabel(toggle, "gamepad", human ? (isPast ? "Go on from here" : "Hand back") : offer);
       setAttribute(root, "data-human", human);
       for (const each of buttons) each.root.toggleAttribute("disabled", !human);
       setText(note, situation(hello, state));

@@ -16,8 +16,8 @@ export class History {
   take({ records, state }) {
     const kept = Math.min(state.last + 1, records[0]?.index ?? Infinity);
     while (this.rows.length > 0 && this.rows[this.rows.length - 1].index >= kept) this.rows.pop();
-    this.rows.push(...records);
     if (this.rows.length > 0) this.rows.splice(0, state.first - this.rows[0].index);
+    this.rows.push(...records);
   }
 
   /** @param {number} index @returns {Row | undefined} */

@@ -5,6 +5,7 @@
 import { element } from "../dom.js";
 import { keycap, spokenFor } from "../keys.js";
 import { iconButton } from "../widgets.js";
+import { canDrive } from "./actions.js";
 
 /** @typedef {{key: string, label: string, act: () => void, brief?: string, repeats?: boolean, when?: boolean}} Shortcut */
 
@@ -20,7 +21,7 @@ const shortcutsFor = (hello, actions, help) => [
     label: "Take over, or hand back",
     brief: "take over",
     act: actions.toggleDriver,
-    when: (hello.has_agent || hello.world === "recordings") && hello.controls.length > 0,
+    when: canDrive(hello),
   },
   { key: "M", label: "Real, dream or both", brief: "mode", act: actions.nextMode, when: hello.modes.length > 1 },
   { key: "G", label: "Sampled or greedy actions", act: actions.toggleGreedy, when: hello.has_agent },
