@@ -30,6 +30,7 @@ VECTORS = (Field("items", "discrete", (2,), (3, 2)), Field("joints", "continuous
 ACTIONS = (Field("aim", "continuous", (2,)), Field("gear", "discrete", (2,), (3, 2)), Field("push", "continuous", ()))
 WINDOWS, LENGTH = 3, 6
 TINY = {"units": 12, "recurrent_units": 24, "variables": 5, "classes": 3, "depth": 4, "horizon": 4}
+AS_PUBLISHED = {"conv_stages": 4, "normalise_observations": False, "entropy_weight": 3e-4}
 VECTOR_TERMS = ("vector", "reward", "continue", "dynamics", "representation", "value", "replay_value", "policy")
 QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}
 
@@ -107,7 +108,7 @@ class Case(NamedTuple):
 
 
 def make_case(obs, **settings):
-    algorithm = WithFixedNoise(**TINY, batch_size=WINDOWS, sequence_length=LENGTH, **settings)
+    algorithm = WithFixedNoise(**TINY, **AS_PUBLISHED, batch_size=WINDOWS, sequence_length=LENGTH, **settings)
     setup = Setup(Spec(obs, ACTIONS), lanes=1)
     state, (rows, start) = made_up_state(algorithm, setup), windows(setup.spec)
     oracle = Oracle(setup.spec, *floats_as(np.float64, (rows, start, *algorithm.noise())))
