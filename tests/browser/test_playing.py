@@ -120,6 +120,8 @@ def test_a_person_takes_over_at_a_scrubbed_place_and_hands_back(page):
     expect_step(page, 3)
     before, driven = saved_steps(page)[-2:]
     assert (before["human"], driven["human"], driven["action"]) == (False, True, 0)
+    button(page, "Go on from here").click()
+    expect(timeline(page)).to_have_attribute("max", str(place + 1))
     button(page, "Hand back").click()
     expect(page.get_by_text("The agent is driving")).to_be_visible()
 

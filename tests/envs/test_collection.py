@@ -91,5 +91,5 @@ def test_a_compiled_observation_of_the_wrong_shape_is_named():
 
 
 def test_pixels_on_a_twin_point_to_its_original():
-    with pytest.raises(oneiro.OneiroError, match="use env=CartPole-v1"):
+    with pytest.raises(oneiro.OneiroError, match="the id without `compiled:`"):
         collected(None, id="compiled:CartPole-v1", pixels=True)

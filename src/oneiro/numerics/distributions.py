@@ -1,5 +1,6 @@
 """Distributions over actions. Sampling takes its noise as an input, and zero noise gives the mode."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -69,7 +70,9 @@ def categorical(
 
 
 def split_by_field(outputs: Float[Array, "batch width"], fields: Sequence[Field]) -> list[Array]:
-    return jnp.split(outputs, np.cumsum([field.width for field in fields])[:-1], -1)
+    # Slices, since a policy with `jnp.split` could not be transcribed to NumPy.
+    edges = itertools.accumulate((field.width for field in fields), initial=0)
+    return [outputs[..., start:stop] for start, stop in itertools.pairwise(edges)]
 
 
 class ActionDistribution(NamedTuple):
