@@ -1,5 +1,6 @@
 """The shapes and kinds of observations and actions, as networks see them."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -47,6 +48,8 @@ class Spec:
     action: tuple[Field, ...]
     frames: int = 1
     """How many recent frames each observation stacks: images along their channels, the rest along a first axis."""
+    levels: int = dataclasses.field(default=1, compare=False)
+    """How many levels a task mixes. If there are several, rows say which is theirs in `extras["level"]`."""
 
     def select(self, patterns: Sequence[str] | None, setting: str) -> Self:
         """Keep the observations whose keys match a pattern of this setting, or all if there are none."""
