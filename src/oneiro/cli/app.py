@@ -175,10 +175,11 @@ app.add_typer(data_app, name="data")
 @app.command("list")
 def list_names(
     kind: Annotated[str | None, typer.Argument(metavar="[algorithms|recipes|goals|envs]")] = None,
+    suite: Annotated[str | None, typer.Argument(help="After envs: a suite, to list every id in it.")] = None,
     json: Json = False,
 ) -> None:
     """List algorithms, recipes, goals or environments."""
-    respond(json, "listing", "list_names", kind)
+    respond(json, "listing", "list_names", kind, suite)
 
 
 @app.command()

@@ -2,16 +2,22 @@
 
 import inspect
 from collections.abc import Callable
+from importlib.util import find_spec
 
 from oneiro.cli.output import Answer, table
 from oneiro.core.errors import OneiroError, suggest
+from oneiro.core.extras import install_command
 from oneiro.core.registry import ALGORITHMS, SUITES
 from oneiro.runs.goal import load_goal
 from oneiro.runs.sheets import load_sheet, shipped
 
 
+def _first_line(documented: object) -> str:
+    return (inspect.getdoc(documented) or "").partition("\n")[0]
+
+
 def _algorithms() -> dict[str, str]:
-    return {name: (inspect.getdoc(ALGORITHMS[name]) or "").partition("\n")[0] for name in ALGORITHMS.names()}
+    return {name: _first_line(ALGORITHMS[name]) for name in ALGORITHMS.names()}
 
 
 def _recipes() -> dict[str, str]:
@@ -20,9 +26,25 @@ def _recipes() -> dict[str, str]:
 
 def _goals() -> dict[str, str]:
     return {
-        goal.name: f"{goal.conditions} in {goal.episodes:,} {goal.actions} episodes of {goal.env and goal.env.id}"
+        goal.name: f"{goal.conditions or 'no condition'} in {goal.episodes:,} {goal.actions} episodes of {goal.env and goal.env.id}"
         for goal in map(load_goal, shipped("goal"))
     }
+
+
+def _ids(prefix: str) -> dict[str, str]:
+    suite = SUITES[prefix]
+    names = [*suite.names(), *([suite.name_form] if hasattr(suite, "name_form") else [])]
+    return {f"{prefix}:{name}": f"the {prefix} suite" for name in names}
+
+
+def _suite(prefix: str) -> dict[str, str]:
+    """Describe a suite without importing its simulator: all of them together would take a minute."""
+    suite = SUITES[prefix]
+    package, extra = getattr(suite, "package", None), getattr(suite, "extra", None)
+    if not package:
+        return {f"{prefix}:...": _first_line(suite) or f"the {prefix} suite"}
+    missing = f"Not installed: {install_command(extra) if extra else f'it needs {package}'}."
+    return {f"{prefix}:...": f"{_first_line(suite)} {'Installed.' if find_spec(package) else missing}"}
 
 
 def _envs() -> dict[str, str]:
@@ -31,9 +53,7 @@ def _envs() -> dict[str, str]:
     ours: dict[str, str] = {}
     for prefix in SUITES.names():
         try:
-            suite = SUITES[prefix]
-            names = [suite.name_form] if hasattr(suite, "name_form") else suite.names()
-            ours |= {f"{prefix}:{name}": f"the {prefix} suite" for name in names}
+            ours |= _suite(prefix)
         except OneiroError as error:
             ours[f"{prefix}:..."] = str(error).replace("\n", "; ")
     return ours | {
@@ -51,10 +71,15 @@ _KINDS: dict[str, Callable[[], dict[str, str]]] = {
 }
 
 
-def list_names(kind: str | None) -> Answer:
+def list_names(kind: str | None, suite: str | None) -> Answer:
     if kind is not None and kind not in _KINDS:
         raise OneiroError(f"cannot list {kind}", suggest(kind, _KINDS))
-    found = {name: _KINDS[name]() for name in ([kind] if kind else _KINDS)}
+    if suite and kind != "envs":
+        raise OneiroError(f"{kind} have no suites", f"run `oneiro list {kind}`, or `oneiro list envs {suite}`")
+    kinds = [kind] if kind else _KINDS
+    found = {"envs": _ids(suite.removesuffix(":"))} if suite else {name: _KINDS[name]() for name in kinds}
     text = "\n\n".join(f"{name}\n{table(list(items.items()), indent='  ')}" for name, items in found.items())
+    if "envs" in found and not suite:
+        text += "\n\n  `oneiro list envs SUITE` gives every id of a suite."
     data = {name: [{"name": k, "description": v} for k, v in items.items()] for name, items in found.items()}
     return Answer(data, text)
