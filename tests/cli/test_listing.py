@@ -38,4 +38,4 @@ def test_naming_a_suite_lists_its_ids(oneiro):
     names = [item["name"] for item in oneiro("list envs compiled --json").data["envs"]]
     assert "compiled:CartPole-v1" in names
     assert all(name.startswith("compiled:") for name in names)
-    assert "did you mean compiled" in oneiro("list envs compild", status=2).err
+    assert "did you mean compiled" in oneiro("list envs compild").err

@@ -11,6 +11,8 @@ from oneiro.runs.states import state_shapes
 
 
 class _DreamSuite:
+    """The world model of a run, as dream:RUN."""
+
     name_form = "RUN"
 
     def names(self) -> Sequence[str]:

@@ -34,6 +34,8 @@ _MAKERS: dict[str, Callable[..., Simulator]] = {
 
 
 class _CompiledSuite:
+    """oneiro's own, in pure JAX: twins of Gymnasium's small tasks, a bandit and three games."""
+
     def names(self) -> Sequence[str]:
         return sorted(_MAKERS)
 
