@@ -24,7 +24,14 @@ Advance: TypeAlias = Callable[[Any, Any], tuple[Any, Metrics]]
 class Simulator(Protocol):
     """One lane of a compiled environment, as pure JAX functions over values in its own spaces.
 
-    It must be hashable. oneiro adds batching, resets, seeds and the time limit. `action_mask(state)` is optional.
+    It must be hashable. oneiro adds batching, resets, seeds and the time limit. These members are optional:
+
+    - `action_mask(state)`: the values that a discrete action may take, for each of its elements in turn.
+    - `info(state)`: a dict of scalars, from which tasks read signals.
+    - `render(state)`: a uint8 picture. It runs on the host, untraced. `render_fps` and `close()` go with it.
+    - `get_action_meanings()`: the names of a `Discrete` action's values.
+    - `heavy`: true where states are large or resets costly. Then only the lanes that have ended are reset, a few at
+      a time, and evaluation opens fewer lanes.
     """
 
     @property

@@ -16,6 +16,9 @@ from oneiro.envs.keys import DYNAMICS, RESET, episode_key
 from oneiro.envs.seeds import next_seeds
 from oneiro.envs.settings import EnvSettings
 
+_RESET_TURNS = 32
+"""A heavy simulator whose lanes all end at once is reset in this many turns."""
+
 
 class Position(NamedTuple):
     """Where every lane stands."""
@@ -54,8 +57,7 @@ class CompiledEnv:
         seeds = jnp.where(first, next_seeds(before.extras["seed"]), before.extras["seed"])
         raw = self.codec.actions.unflatten(self.codec.write(action, jnp).__getitem__)
         state, reward, terminal, last = jax.vmap(self._act)(position.state, raw, seeds, before.extras["elapsed"])
-        # Most steps start no episode, and drawing start states would cost more than the step itself.
-        state = lax.cond(first.any(), lambda: _where(first, self._start(seeds), state), lambda: state)
+        state = self._restart(state, first, seeds)
         moved = (
             action,
             reward,
@@ -72,6 +74,21 @@ class CompiledEnv:
         state = jax.vmap(lambda seed: self.simulator.reset(episode_key(RESET, seed)))(seeds)
         # Weak types would change after the first step and force a second compilation.
         return jax.tree.map(lambda x: lax.convert_element_type(x, x.dtype) if x.weak_type else x, state)
+
+    def _restart(self, state: PyTree, ended: Bool[Array, " lanes"], seeds: Array) -> PyTree:
+        """Most steps start no episode, and drawing every lane's start state would cost more than the step itself."""
+        if not getattr(self.simulator, "heavy", False):
+            return lax.cond(ended.any(), lambda: _where(ended, self._start(seeds), state), lambda: state)
+
+        def restart_some(carry: tuple[PyTree, Array]) -> tuple[PyTree, Array]:
+            state, waiting = carry
+            # Spare places name a lane past the last, so what is drawn for them is dropped.
+            some = jnp.flatnonzero(waiting, size=-(-self.lanes // _RESET_TURNS), fill_value=self.lanes)
+            fresh = self._start(seeds[some])
+            state = jax.tree.map(lambda old, new: old.at[some].set(new, mode="drop"), state, fresh)
+            return state, waiting.at[some].set(False, mode="drop")
+
+        return lax.while_loop(lambda carry: carry[1].any(), restart_some, (state, ended))[0]
 
     def _act(self, state: PyTree, action: PyTree, seed: Array, elapsed: Array) -> tuple[PyTree, Array, Array, Array]:
         """Repeat one lane's action, stopping where its episode ends."""
