@@ -1,3 +1,4 @@
+import ctypes.util
 import os
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import pytest
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache" / "xdg")
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+# MuJoCo chooses how to draw when it is first imported, which a test may do before any adapter has.
+os.environ.setdefault("MUJOCO_GL", "osmesa" if ctypes.util.find_library("OSMesa") else "disable")
 # Tests spend their time compiling, not computing, and these save about 40% of it.
 os.environ.setdefault(
     "XLA_FLAGS",
