@@ -27,6 +27,8 @@ class Simulator(Protocol):
     It must be hashable. oneiro adds batching, resets, seeds and the time limit. These members are optional:
 
     - `action_mask(state)`: the values that a discrete action may take, for each of its elements in turn.
+    - `truncated(state)`: whether the episode ends here without being terminal.
+    - `extras(state)`: a dict of arrays that is laid over `Step.extras`.
     - `info(state)`: a dict of scalars, from which tasks read signals.
     - `render(state)`: a uint8 picture. It runs on the host, untraced. `render_fps` and `close()` go with it.
     - `get_action_meanings()`: the names of a `Discrete` action's values.

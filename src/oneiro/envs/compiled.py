@@ -44,6 +44,7 @@ class CompiledEnv:
         self._time_limit = settings.time_limit or simulator.time_limit
         self._repeat = settings.action_repeat
         self._action_mask = getattr(simulator, "action_mask", None) if settings.action_mask else None
+        self._truncated, self._extras = (getattr(simulator, name, None) for name in ("truncated", "extras"))
 
     def reset(self, seeds: Int[Array, " lanes"]) -> Position:
         state, nowhere, zeros = self._start(seeds), jnp.zeros(self.lanes, bool), jnp.zeros(self.lanes)
@@ -98,6 +99,7 @@ class CompiledEnv:
             state, reward, terminal = self.simulator.step(carry[0], action, episode_key(DYNAMICS, seed, ticks))
             terminal = jnp.asarray(terminal, bool)
             last = terminal | (ticks + 1 >= self._time_limit) if self._time_limit else terminal
+            last = last | self._truncated(state) if self._truncated else last
             return _where(carry[3], carry, (state, carry[1] + reward, terminal, last))
 
         carry = (state, jnp.float32(0), jnp.bool_(False), jnp.bool_(False))
@@ -116,7 +118,7 @@ class CompiledEnv:
 
     def _observe(self, state: PyTree, stacked: dict[str, Array] | None, step: Step) -> Position:
         frame = self.codec.read(jax.vmap(self._see)(state), jnp)
-        extras = dict(step.extras)
+        extras = step.extras | (jax.vmap(self._extras)(state) if self._extras else {})
         if self._action_mask:
             mask = jax.vmap(self._action_mask)(state).reshape(self.lanes, self.codec.mask_size())
             extras["action_mask"] = mask.astype(bool) | step.last[:, None]

@@ -45,10 +45,10 @@ class GymnasiumView(gymnasium.Env):
         if self._state is None:
             raise gymnasium.error.ResetNeeded("call reset before step")
         action = self._actions.unflatten(checked_action(self._actions, action).__getitem__)
-        self._state, seen, reward, terminal = self._step(self._state, action, self._seed, self._elapsed)
+        self._state, seen, reward, terminal, cut = self._step(self._state, action, self._seed, self._elapsed)
         self._elapsed += 1
         obs, info = self._to_host(*seen)
-        return obs, float(reward), bool(terminal), self._elapsed == self._time_limit, info
+        return obs, float(reward), bool(terminal), bool(cut) or self._elapsed == self._time_limit, info
 
     def render(self) -> Any:
         if self._state is None:
@@ -66,7 +66,8 @@ class GymnasiumView(gymnasium.Env):
 
     def _pure_step(self, state: PyTree, action: Any, seed: Array, elapsed: Array) -> PyTree:
         state, reward, terminal = self._simulator.step(state, action, episode_key(DYNAMICS, seed, elapsed))
-        return state, self._see(state), reward, terminal
+        truncated = getattr(self._simulator, "truncated", None)
+        return state, self._see(state), reward, terminal, truncated(state) if truncated else False
 
     def _see(self, state: PyTree) -> PyTree:
         mask, info = (getattr(self._simulator, name, None) for name in ("action_mask", "info"))
