@@ -1,0 +1,79 @@
+"""A Gymnasium environment whose adapter runs in a process of its own, under this interpreter or another."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+
+from oneiro.core.errors import OneiroError, TrainingError
+from oneiro.core.spaces import from_json
+from oneiro.envs.remote.child import Child, Interpreter, source_of
+from oneiro.envs.remote.far import serving
+
+
+class RemoteEnv(gymnasium.Env):
+    """`adapter` is `module:callable`, and is called there with `kwargs`.
+
+    What it returns has Gymnasium's `reset`, `step`, `render` and `close`, and `spaces()`, which gives the observation
+    and action spaces as JSON. Another interpreter is sent the module's text.
+    """
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+    render_mode = "rgb_array"
+
+    def __init__(
+        self,
+        adapter: str,
+        kwargs: Mapping[str, Any] | None = None,
+        *,
+        interpreter: Interpreter | None = None,
+        timeout: float = 60.0,
+        if_hung: str = "",
+    ) -> None:
+        self._adapter, self._kwargs, self._interpreter = adapter, dict(kwargs or {}), interpreter or Interpreter()
+        self._timeout, self._if_hung = timeout, if_hung
+        self.observation_space, self.action_space = map(from_json, self.start())
+
+    def start(self) -> Any:
+        """Start the process, or a new one after `close`. Return the adapter's spaces."""
+        interpreter = self._interpreter
+        source = source_of(self._adapter.partition(":")[0]) if interpreter.command else None
+        self._child = Child("the simulator's process", f"{serving.__name__}:serve", interpreter, if_hung=self._if_hung)
+        try:
+            self._child.greet(self._timeout)
+            self._child.send([self._adapter, source, self._kwargs])
+            if "exception" in (answer := self._child.receive()):
+                fix = interpreter.fix if answer["missing"] else ""
+                raise OneiroError(f"starting the simulator failed with {answer['exception']}", fix)
+            _value(answer)
+            self._child.allow(self._timeout)
+            return self.call("spaces")
+        except BaseException:
+            self._child.end()
+            raise
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        """Call a method of the adapter, or read an attribute."""
+        self._child.send([name, args, kwargs])
+        return _value(self._child.receive())
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        super().reset(seed=seed)
+        return tuple(self.call("reset", seed=seed, options=options))
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        return tuple(self.call("step", action))
+
+    def render(self) -> Any:
+        return self.call("render")
+
+    def close(self) -> None:
+        self._child.end()
+
+
+def _value(answer: dict[str, Any]) -> Any:
+    if "value" in answer:
+        return answer["value"]
+    if "exception" in answer:
+        raise TrainingError(f"the simulator raised {answer['exception']}")
+    raise (TrainingError if answer["exit_status"] == TrainingError.exit_status else OneiroError)(answer["refusal"])
