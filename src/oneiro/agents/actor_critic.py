@@ -1,9 +1,10 @@
 """A policy and a value function, with the normalisers that they were trained under."""
 
+import abc
 import dataclasses
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self, TypedDict, Unpack
 
 import equinox as eqx
 import jax
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from oneiro.core.interfaces import PyTree, Setup
-from oneiro.core.spec import Field
+from oneiro.core.spec import Field, Spec
 from oneiro.core.step import Action, Step
 from oneiro.nn.dense import MLP, Activation
 from oneiro.nn.encoder import Encoder
@@ -19,11 +20,16 @@ from oneiro.numerics.distributions import (
     ActionDistribution,
     Categorical,
     Normal,
+    TeamDistribution,
     action_noise,
     categorical,
     split_by_field,
 )
 from oneiro.numerics.moments import RunningMoments
+
+Head = Callable[[Float[Array, "batch features"]], Float[Array, "batch outputs"]]
+"""A pytree such as an `MLP`."""
+Distribution = ActionDistribution | TeamDistribution
 
 _OBSERVATION_CLIP = 10.0
 
@@ -32,33 +38,35 @@ def normalised(obs: dict[str, Array], moments: dict[str, RunningMoments]) -> dic
     return obs | {
         key: jnp.clip(of_key.normalise(obs[key]), -_OBSERVATION_CLIP, _OBSERVATION_CLIP)
         for key, of_key in moments.items()
+        if key in obs
     }
 
 
 class Actor(eqx.Module):
     """Categorical over discrete fields; normal over continuous ones, with a learned, constant spread."""
 
-    mlp: MLP
+    mlp: Head
     log_std: dict[str, Array]
     fields: tuple[Field, ...] = eqx.field(static=True)
 
     @classmethod
-    def create(cls, mlp: MLP, fields: tuple[Field, ...], std: float) -> Self:
+    def create(cls, mlp: Head, fields: tuple[Field, ...], std: float) -> Self:
         continuous = (field for field in fields if field.kind == "continuous")
         return cls(mlp, {field.key: jnp.full(field.size, math.log(std), jnp.float32) for field in continuous}, fields)
 
     def __call__(
-        self, features: Float[Array, "batch features"], mask: Bool[Array, "batch classes"] | None
+        self, features: Float[Array, "batch features"], mask: Bool[Array, "batch width"] | None
     ) -> ActionDistribution:
         return self.distribution(self.mlp(features), mask)
 
     def distribution(
-        self, outputs: Float[Array, "batch width"], mask: Bool[Array, "batch classes"] | None
+        self, outputs: Float[Array, "batch width"], mask: Bool[Array, "batch width"] | None
     ) -> ActionDistribution:
         parts: list[Categorical | Normal] = []
-        for field, output in zip(self.fields, split_by_field(outputs, self.fields), strict=True):
+        masks = [None] * len(self.fields) if mask is None else split_by_field(mask, self.fields)
+        for field, output, allowed in zip(self.fields, split_by_field(outputs, self.fields), masks, strict=True):
             if field.kind == "discrete":
-                parts.append(categorical(output, field.classes, mask))
+                parts.append(categorical(output, field.classes, allowed))
             else:
                 parts.append(Normal(output, jnp.broadcast_to(self.log_std[field.key], output.shape)))
         return ActionDistribution(self.fields, tuple(parts))
@@ -69,48 +77,49 @@ class Networks(NamedTuple):
 
     encoder: Encoder
     actor: Actor
-    critic: MLP
+    critic: Head
+    privileged: Encoder | None
+    """Of the observations that only the critic reads. Its features follow the others."""
 
 
-class ActorCritic(eqx.Module):
-    """A `Policy`. Its critic predicts standardised values, so the scale of the rewards does not matter."""
+class Design(TypedDict):
+    """The settings that networks are built from."""
+
+    hidden: Sequence[int] | None
+    activation: Activation
+    initial_std: float
+    normalise_observations: bool
+
+
+class AbstractActorCritic(eqx.Module):
+    """A `Policy`. Its critic predicts standardised values, so the scale of the rewards does not matter.
+
+    Probabilities and values have one number for each row, or for each row and agent.
+    """
 
     networks: Networks
     obs_moments: dict[str, RunningMoments]
     value_moments: RunningMoments
-    greedy: bool = eqx.field(static=True, default=False)
+    greedy: bool = eqx.field(static=True, default=False, kw_only=True)
 
-    @classmethod
-    def create(
-        cls,
-        setup: Setup,
-        *,
-        hidden: Sequence[int] | None,
-        activation: Activation,
-        initial_std: float,
-        normalise_observations: bool,
-        key: Array,
-    ) -> Self:
-        obs, action = setup.spec.obs, setup.spec.action
-        if hidden is None:
-            hidden = () if all(field.kind == "image" for field in obs) else (64, 64)
-        encoder_key, actor_key, critic_key = jax.random.split(key, 3)
-        encoder = Encoder(obs, setup.precision, key=encoder_key)
-        outputs = sum(field.width for field in action)
-        actor = MLP(encoder.width, hidden, outputs, activation=activation, output_gain=0.01, key=actor_key)
-        # A critic that starts at 0 adds no noise of its own to small rewards.
-        critic = MLP(encoder.width, hidden, 1, activation=activation, output_gain=0, key=critic_key)
-        standardised = [field for field in obs if normalise_observations and field.kind == "continuous"]
-        return cls(
-            Networks(encoder, Actor.create(actor, action, initial_std), critic),
-            {field.key: RunningMoments.empty(field.shape) for field in standardised},
-            RunningMoments.empty(),
-        )
+    @abc.abstractmethod
+    def actions(self, features: Array, obs: dict[str, Array], mask: Array | None) -> Distribution: ...
 
-    def predict(self, obs: dict[str, Array], mask: Array | None) -> tuple[ActionDistribution, Float[Array, " batch"]]:
+    @abc.abstractmethod
+    def values(self, features: Array, obs: dict[str, Array]) -> Float[Array, "batch *agents"]: ...
+
+    @abc.abstractmethod
+    def idle(self, rows: Step) -> Bool[Array, "batch *agents"]:
+        """Return where an action has no effect."""
+
+    def predict(self, obs: dict[str, Array], mask: Array | None) -> tuple[Distribution, Float[Array, "batch *agents"]]:
         """Return the distribution of actions and the standardised value."""
-        features = self.networks.encoder(normalised(obs, self.obs_moments))
-        return self.networks.actor(features, mask), self.networks.critic(features)[:, 0]
+        inputs = normalised(obs, self.obs_moments)
+        features = self.networks.encoder(inputs)
+        actions = self.actions(features, obs, mask)
+        if self.networks.privileged:
+            features = jnp.concatenate([features, self.networks.privileged(inputs)], -1)
+        return actions, self.values(features, obs)
 
     def replace(self, **changes: PyTree) -> Self:
         return dataclasses.replace(self, **changes)
@@ -123,5 +132,63 @@ class ActorCritic(eqx.Module):
         return jax.tree.map(jnp.zeros_like, noise) if self.greedy else noise
 
     def __call__(self, carry: None, step: Step, noise: PyTree) -> tuple[None, Action, dict[str, Array]]:
-        actions, value = self.predict(step.obs, step.extras.get("action_mask"))
-        return carry, actions.sample(noise), actions.details() | {"value": self.value_moments.restore(value)}
+        """Without the privileged observations it acts just the same, and tells no value."""
+        mask, privileged = step.extras.get("action_mask"), self.networks.privileged
+        if privileged and any(field.key not in step.obs for field in privileged.fields):
+            actions = self.actions(self.networks.encoder(normalised(step.obs, self.obs_moments)), step.obs, mask)
+            return carry, actions.sample(noise), actions.details()
+        actions, values = self.predict(step.obs, mask)
+        value = self.value_moments.restore(values.reshape(len(values), -1).mean(1))
+        return carry, actions.sample(noise), actions.details() | {"value": value}
+
+
+class ActorCritic(AbstractActorCritic):
+    """One agent."""
+
+    @classmethod
+    def create(cls, setup: Setup, *, key: Array, **design: Unpack[Design]) -> Self:
+        spec = setup.spec
+        encoder_key, actor_key, critic_key = jax.random.split(key, 3)
+        encoder, privileged = encoders(setup, encoder_key)
+        outputs = sum(field.width for field in spec.action)
+        actor = actor_mlp(design, encoder.fields, encoder.width, outputs, actor_key)
+        critic = critic_mlp(design, spec.obs, encoder.width + (privileged.width if privileged else 0), critic_key)
+        networks = Networks(encoder, Actor.create(actor, spec.action, design["initial_std"]), critic, privileged)
+        return cls(networks, first_moments(design, spec), RunningMoments.empty())
+
+    def actions(self, features: Array, obs: dict[str, Array], mask: Array | None) -> ActionDistribution:
+        return self.networks.actor(features, mask)
+
+    def values(self, features: Array, obs: dict[str, Array]) -> Float[Array, " batch"]:
+        return self.networks.critic(features)[:, 0]
+
+    def idle(self, rows: Step) -> Bool[Array, " batch"]:
+        return rows.last
+
+
+def encoders(setup: Setup, key: Array, borrowed: dict[str, str] | None = None) -> tuple[Encoder, Encoder | None]:
+    """Return the encoder of what an actor may read, and that of the privileged observations if there are any."""
+    spec, precision = setup.spec, setup.precision
+    public = Encoder(spec.select().obs, precision, borrowed=borrowed, key=key)
+    own_key = jax.random.fold_in(key, len(spec.obs))
+    return public, Encoder(spec.privileged, precision, key=own_key) if spec.privileged else None
+
+
+def actor_mlp(design: Design, fields: Sequence[Field], inputs: int, outputs: int, key: Array) -> MLP:
+    return MLP(inputs, _hidden(design, fields), outputs, activation=design["activation"], output_gain=0.01, key=key)
+
+
+def critic_mlp(design: Design, fields: Sequence[Field], inputs: int, key: Array) -> MLP:
+    # A critic that starts at 0 adds no noise of its own to small rewards.
+    return MLP(inputs, _hidden(design, fields), 1, activation=design["activation"], output_gain=0, key=key)
+
+
+def first_moments(design: Design, spec: Spec) -> dict[str, RunningMoments]:
+    fields = spec.obs if design["normalise_observations"] else ()
+    return {field.key: RunningMoments.empty(field.shape) for field in fields if field.kind == "continuous"}
+
+
+def _hidden(design: Design, fields: Sequence[Field]) -> Sequence[int]:
+    if design["hidden"] is not None:
+        return design["hidden"]
+    return () if all(field.kind == "image" for field in fields) else (64, 64)

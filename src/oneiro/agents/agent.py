@@ -10,7 +10,7 @@ from oneiro.core.interfaces import Policy, PyTree
 from oneiro.core.step import Step
 from oneiro.envs.acting import HostActor
 from oneiro.envs.codec import Codec
-from oneiro.envs.given import checked_observation, checked_seed
+from oneiro.envs.given import checked_observation, checked_seed, naming_absent_keys
 from oneiro.envs.settings import EnvSettings
 from oneiro.numerics.words import hashed_words
 
@@ -47,14 +47,18 @@ class Agent:
         self._actor = self._new_actor(self._policy.initial(1), 0)
 
     def act(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
-        """Return the action for `obs`. Pass `info` for its `action_mask` to be honoured."""
+        """Return the action for `obs`. Pass `info` for its `action_mask` to be honoured.
+
+        Keys that match `privileged*` may be left out.
+        """
         decisions, held = divmod(self._calls, self._settings.action_repeat)
         if not held:
             step = self._step(obs, info)
             if self._needs_mask and "action_mask" not in step.extras:
                 self._needs_mask = False
                 warn("this agent trained with action masks and may choose forbidden actions; call act(obs, info)")
-            self._stacked, self._action = step.obs, self._actor.act(step)
+            with naming_absent_keys():
+                self._stacked, self._action = step.obs, self._actor.act(step)
             if (decisions + 1) % _NOISE_ROWS == 0:
                 self._actor = self._new_actor(self._actor.carry, decisions + 1)
         self._calls += 1
@@ -65,8 +69,12 @@ class Agent:
 
         `obs` counts as the next observation, so with a frame stack ask before `act`, not after.
         """
-        details = self._actor.details(self._step(obs, None))
+        step = self._step(obs, None)
+        with naming_absent_keys():
+            details = self._actor.details(step)
         if "value" not in details:
+            if absent := [field.key for field in self._codec.spec.obs if field.key not in step.obs]:
+                raise OneiroError(f"there is no value without {', '.join(absent)}", "include what the critic reads")
             raise OneiroError("this agent has no critic, so it has no value")
         return float(details["value"][0])
 

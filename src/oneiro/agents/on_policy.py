@@ -1,4 +1,4 @@
-"""What PPO and A2C share: their common settings, the rollout as samples, and one gradient step."""
+"""What PPO, A2C and MAPPO share: their common settings, the rollout as samples, and one gradient step."""
 
 import abc
 from collections.abc import Callable, Sequence
@@ -9,13 +9,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from oneiro.agents.actor_critic import ActorCritic, Networks
+from oneiro.agents.actor_critic import AbstractActorCritic, Design, Networks
 from oneiro.core.interfaces import Metrics, Setup, Source, Stage
 from oneiro.core.settings import Count, Fraction, Positive
 from oneiro.core.step import Action, Step
 from oneiro.nn.dense import Activation
 from oneiro.nn.optimiser import Optimiser, OptimiserState
-from oneiro.numerics.moments import weighted_moments
+from oneiro.numerics.moments import standardise_groups, weighted_moments
 from oneiro.numerics.returns import lambda_returns
 from oneiro.numerics.schedules import Scheduled, value_at
 from oneiro.numerics.trees import merge_axes
@@ -25,25 +25,28 @@ _ROWS_PER_ADVANCE = 512
 
 
 class Learner(NamedTuple):
-    model: ActorCritic
+    model: AbstractActorCritic
     optimiser: OptimiserState
     key: Array
 
 
 class Samples(NamedTuple):
-    """A rollout with time and lanes on one axis. Values, targets and advantages are standardised alike."""
+    """A rollout with time and lanes on one axis. Values, targets and advantages are standardised alike.
+
+    For a team, every number comes once for each agent.
+    """
 
     obs: dict[str, Array]
     mask: Array | None
     action: Action
-    log_prob: Float[Array, " batch"]
-    value: Float[Array, " batch"]
-    target: Float[Array, " batch"]
-    advantage: Float[Array, " batch"]
-    weight: Float[Array, " batch"]
-    """0 for a row that starts no transition."""
+    log_prob: Float[Array, "batch *agents"]
+    value: Float[Array, "batch *agents"]
+    target: Float[Array, "batch *agents"]
+    advantage: Float[Array, "batch *agents"]
+    weight: Float[Array, "batch *agents"]
+    """0 for a row that starts no transition, and for an agent that is out of the game."""
 
-    def mean(self, values: Float[Array, " batch"]) -> Float[Array, ""]:
+    def mean(self, values: Float[Array, "batch *agents"]) -> Float[Array, ""]:
         """Average over transitions. It relies on `descend` having scaled the weights to a mean of 1."""
         return (self.weight * values).mean()
 
@@ -76,30 +79,37 @@ class OnPolicy(abc.ABC):
     """Train the critic on targets standardised by their running mean and variance."""
 
     @abc.abstractmethod
+    def new_model(self, setup: Setup, key: Array) -> AbstractActorCritic: ...
+
+    @abc.abstractmethod
     def optimiser(self, setup: Setup) -> Optimiser: ...
 
     @abc.abstractmethod
     def advance(self, state: Learner, source: Source) -> tuple[Learner, Metrics]: ...
 
-    def init(self, setup: Setup, key: Array) -> Learner:
-        key, model_key = jax.random.split(key)
-        model = ActorCritic.create(
-            setup,
+    @property
+    def design(self) -> Design:
+        return Design(
             hidden=self.hidden,
             activation=self.activation,
             initial_std=self.initial_std,
             normalise_observations=self.normalise_observations,
-            key=model_key,
         )
+
+    def init(self, setup: Setup, key: Array) -> Learner:
+        key, model_key = jax.random.split(key)
+        model = self.new_model(setup, model_key)
         return Learner(model, self.optimiser(setup).init(model.networks), key)
 
     def stages(self) -> Sequence[Stage]:
         return [Stage("train", self.advance)]
 
-    def policy(self, state: Learner, *, greedy: bool) -> ActorCritic:
+    def policy(self, state: Learner, *, greedy: bool) -> AbstractActorCritic:
         return state.model.replace(greedy=greedy)
 
-    def samples(self, model: ActorCritic, rollout: Step, trace_decay: float) -> tuple[ActorCritic, Samples]:
+    def samples(
+        self, model: AbstractActorCritic, rollout: Step, trace_decay: float
+    ) -> tuple[AbstractActorCritic, Samples]:
         """Return the model with its value moments updated, and every row but the final one as a sample.
 
         `model` must be the one that acted: its probabilities are found here in one batch, which is
@@ -111,27 +121,27 @@ class OnPolicy(abc.ABC):
         actions, standardised = model.predict(rows.obs, mask)
         action = jax.tree.map(lambda x: jnp.roll(x, -lanes, 0), rows.prev_action)
         value = model.value_moments.restore(standardised)
-        target = lambda_returns(
-            rollout.reward,
-            value.reshape(-1, lanes),
-            rollout.last,
-            rollout.terminal,
-            discount=self.discount,
-            trace_decay=trace_decay,
-        ).ravel()
-        obs, mask, action, log_prob, value, last = jax.tree.map(
-            lambda x: x[:-lanes], (rows.obs, mask, action, actions.log_prob(action), value, rows.last)
+        # The agents of a team share its reward and its episodes.
+        reward, last, terminal = (
+            x.reshape(*x.shape, *[1] * (value.ndim - 1)) for x in (rollout.reward, rollout.last, rollout.terminal)
         )
-        weight = 1.0 - last
-        target = jnp.where(last, value, target)
-        moments = model.value_moments.update(target, weight) if self.normalise_values else model.value_moments
+        in_time = value.reshape(-1, lanes, *value.shape[1:])
+        target = lambda_returns(reward, in_time, last, terminal, discount=self.discount, trace_decay=trace_decay)
+        obs, mask, action, log_prob, value, idle = jax.tree.map(
+            lambda x: x[:-lanes], (rows.obs, mask, action, actions.log_prob(action), value, model.idle(rows))
+        )
+        weight = 1.0 - idle
+        target = jnp.where(idle, value, merge_axes(target))
+        moments = model.value_moments
+        if self.normalise_values:
+            moments = moments.update(target.ravel(), weight.ravel())
         value, target = moments.normalise(value), moments.normalise(target)
         samples = Samples(obs, mask, action, log_prob, value, target, target - value, weight)
         return model.replace(value_moments=moments), samples
 
     def descend(
         self,
-        loss: Callable[[ActorCritic, Samples], tuple[Array, Metrics]],
+        loss: Callable[[AbstractActorCritic, Samples], tuple[Array, Metrics]],
         state: Learner,
         batch: Samples,
         learning_rate: Scheduled,
@@ -147,7 +157,7 @@ class OnPolicy(abc.ABC):
             state.model.networks,
             state.optimiser,
             batch._replace(weight=batch.weight / jnp.maximum(batch.weight.mean(), 1e-8)),
-            Networks._make([rate, rate, critic_rate]),
+            Networks._make([rate, rate, critic_rate, critic_rate]),
         )
         state = Learner(state.model.replace(networks=networks), optimiser, state.key)
         return state, metrics | {"learning_rate": rate}
@@ -171,11 +181,23 @@ def collect_and_update(
     return source.repeat(once, state, -(-_ROWS_PER_ADVANCE // (source.setup.lanes * rollout_length)))
 
 
+def mixes_levels(rollout: Step, setup: Setup) -> bool:
+    """A dream of a task with several levels does not know which one it shows."""
+    return setup.spec.levels > 1 and "level" in rollout.extras
+
+
+def level_by_level(samples: Samples, rollout: Step) -> Samples:
+    """Standardise each level's advantages apart, so that a level which pays more does not count for more."""
+    level = rollout.extras["level"][:-1].ravel()
+    return samples._replace(advantage=standardise_groups(samples.advantage, samples.weight, level))
+
+
 def finish_update(state: Learner, samples: Samples, metrics: Metrics) -> tuple[Learner, Metrics]:
     """Add the samples to the observation moments, which had to stay as the policy saw them until now."""
-    moments = {key: old.update(samples.obs[key], samples.weight) for key, old in state.model.obs_moments.items()}
-    error = weighted_moments(samples.target - samples.value, samples.weight)[1]
-    spread = weighted_moments(samples.target, samples.weight)[1]
+    counted = samples.weight.reshape(len(samples.weight), -1).max(1)
+    moments = {key: old.update(samples.obs[key], counted) for key, old in state.model.obs_moments.items()}
+    value, target, weight = (x.ravel() for x in (samples.value, samples.target, samples.weight))
+    error, spread = (weighted_moments(x, weight)[1] for x in (target - value, target))
     explained = jnp.where(spread > 1e-12, 1 - error / spread, 0)
     state = state._replace(model=state.model.replace(obs_moments=moments))
     return state, jax.tree.map(jnp.mean, metrics) | {"explained_variance": explained}

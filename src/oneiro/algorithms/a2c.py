@@ -7,8 +7,16 @@ import jax
 import optax
 from jaxtyping import Array
 
-from oneiro.agents.actor_critic import ActorCritic
-from oneiro.agents.on_policy import Learner, OnPolicy, Samples, collect_and_update, finish_update
+from oneiro.agents.actor_critic import AbstractActorCritic, ActorCritic
+from oneiro.agents.on_policy import (
+    Learner,
+    OnPolicy,
+    Samples,
+    collect_and_update,
+    finish_update,
+    level_by_level,
+    mixes_levels,
+)
 from oneiro.core.interfaces import Metrics, Setup, Source
 from oneiro.core.settings import Count, Fraction
 from oneiro.core.step import Step
@@ -27,8 +35,11 @@ class A2C(OnPolicy):
     """Rows collected from each lane for one gradient step."""
     trace_decay: Fraction = 1.0
     """The λ of generalised advantage estimation; 1 gives the paper's n-step returns."""
-    normalise_advantages: bool = False
-    """Standardise the advantages within each rollout."""
+    normalise_advantages: bool | None = None
+    """Standardise the advantages within each rollout, and each level of a mix apart; by default only in a mix."""
+
+    def new_model(self, setup: Setup, key: Array) -> ActorCritic:
+        return ActorCritic.create(setup, key=key, **self.design)
 
     def optimiser(self, setup: Setup) -> Optimiser:
         rmsprop = optax.scale_by_rms(decay=0.99, eps=1e-5, eps_in_sqrt=False)
@@ -40,14 +51,16 @@ class A2C(OnPolicy):
     @partial(jax.jit, static_argnames=("self", "setup"))
     def update(self, state: Learner, rollout: Step, setup: Setup, progress: Array) -> tuple[Learner, Metrics]:
         model, samples = self.samples(state.model, rollout, self.trace_decay)
-        if self.normalise_advantages:
+        if mixes_levels(rollout, setup) and self.normalise_advantages is not False:
+            samples = level_by_level(samples, rollout)
+        elif self.normalise_advantages:
             samples = samples._replace(advantage=standardise(samples.advantage, samples.weight))
         loss = partial(self.loss, progress=progress)
         state = state._replace(model=model)
         state, metrics = self.descend(loss, state, samples, self.learning_rate, setup, progress)
         return finish_update(state, samples, metrics)
 
-    def loss(self, model: ActorCritic, batch: Samples, progress: Array) -> tuple[Array, Metrics]:
+    def loss(self, model: AbstractActorCritic, batch: Samples, progress: Array) -> tuple[Array, Metrics]:
         actions, value = model.predict(batch.obs, batch.mask)
         gain = actions.log_prob(batch.action) * batch.advantage
         error = (value - batch.target) ** 2

@@ -99,7 +99,7 @@ class BC:
     lanes: Count = 8
     """Environments side by side in an evaluation."""
     inputs: Names | None = None
-    """The keys of the observation that the policy reads, with `*` for any text; by default all."""
+    """The keys of the observation that the policy reads, with `*` for any text; by default all but `privileged*`."""
     hidden: tuple[Count, ...] = (256, 256)
     """The widths of the hidden layers after the encoder."""
     activation: Activation = "relu"

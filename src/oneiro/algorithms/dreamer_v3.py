@@ -87,7 +87,8 @@ class DreamerV3:
     lanes: Count = 4
     """Environments stepped side by side. A vector environment brings its own number."""
     inputs: Names | None = None
-    """The keys of the observation that the model reads and predicts, with `*` for any text; by default all."""
+    """The keys of the observation that the model reads and predicts, with `*` for any text; by default all but
+    `privileged*`."""
     normalise_observations: bool = True
     """Standardise continuous observations by their running mean and variance, before symlog."""
     discount: Annotated[Fraction, Field(gt=0)] = 1 - 1 / 333

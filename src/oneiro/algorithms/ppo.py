@@ -1,90 +1,17 @@
-"""Proximal policy optimisation."""
+"""Proximal policy optimisation. Its update and its loss are in `agents/proximal.py`, which MAPPO shares."""
 
 from dataclasses import dataclass
-from functools import partial
 
-import jax
-import jax.numpy as jnp
-import optax
-from jax import lax
 from jaxtyping import Array
 
 from oneiro.agents.actor_critic import ActorCritic
-from oneiro.agents.on_policy import Learner, OnPolicy, Samples, collect_and_update, finish_update
-from oneiro.core.interfaces import Metrics, Setup, Source
-from oneiro.core.settings import Count, Fraction
-from oneiro.core.step import Step
-from oneiro.nn.optimiser import Optimiser, clipped
-from oneiro.numerics.moments import standardise
-from oneiro.numerics.schedules import Scheduled, value_at
-from oneiro.numerics.shuffling import shuffles
+from oneiro.agents.proximal import Proximal
+from oneiro.core.interfaces import Setup
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPO(OnPolicy):
+class PPO(Proximal):
     """Proximal policy optimisation (Schulman et al., 2017)."""
 
-    learning_rate: Scheduled = 1e-3
-    """Adam's step size."""
-    rollout_length: Count = 128
-    """Rows collected from each lane between updates."""
-    epochs: Count = 8
-    """Passes over each rollout."""
-    minibatch_size: Count = 256
-    """Rows in each gradient step, adjusted so that a rollout makes a whole number of minibatches."""
-    trace_decay: Fraction = 0.95
-    """The λ of generalised advantage estimation."""
-    clip_range: Scheduled = 0.2
-    """How far the probability ratio may move from 1 before its gradient is cut."""
-    value_clip_range: Scheduled | None = None
-    """The same for the standardised value; by default it is not clipped."""
-    normalise_advantages: bool = True
-    """Standardise the advantages within each minibatch."""
-
-    def optimiser(self, setup: Setup) -> Optimiser:
-        return Optimiser(setup, clipped(optax.scale_by_adam(eps=1e-5), self.max_grad_norm))
-
-    def advance(self, state: Learner, source: Source) -> tuple[Learner, Metrics]:
-        return collect_and_update(self.update, state, source, self.rollout_length)
-
-    @partial(jax.jit, static_argnames=("self", "setup"))
-    def update(self, state: Learner, rollout: Step, setup: Setup, progress: Array) -> tuple[Learner, Metrics]:
-        model, samples = self.samples(state.model, rollout, self.trace_decay)
-        key, shuffle_key = jax.random.split(state.key)
-
-        def learn(state: Learner, rows: Array) -> tuple[Learner, Metrics]:
-            batch = jax.tree.map(lambda x: x[rows], samples)
-            if self.normalise_advantages:
-                batch = batch._replace(advantage=standardise(batch.advantage, batch.weight))
-            loss = partial(self.loss, progress=progress)
-            return self.descend(loss, state, batch, self.learning_rate, setup, progress)
-
-        minibatches = self._minibatches(len(samples.weight), shuffle_key)
-        state, metrics = lax.scan(learn, Learner(model, state.optimiser, key), minibatches)
-        return finish_update(state, samples, metrics)
-
-    def loss(self, model: ActorCritic, batch: Samples, progress: Array) -> tuple[Array, Metrics]:
-        actions, value = model.predict(batch.obs, batch.mask)
-
-        log_ratio = jnp.where(batch.weight > 0, actions.log_prob(batch.action) - batch.log_prob, 0)
-        ratio = jnp.exp(log_ratio)
-        reach = value_at(self.clip_range, progress)
-        gain = jnp.minimum(ratio * batch.advantage, jnp.clip(ratio, 1 - reach, 1 + reach) * batch.advantage)
-
-        error = (value - batch.target) ** 2
-        if self.value_clip_range is not None:
-            value_reach = value_at(self.value_clip_range, progress)
-            held = jnp.clip(value, batch.value - value_reach, batch.value + value_reach)
-            error = jnp.maximum(error, (held - batch.target) ** 2)
-
-        total, metrics = self.total_loss(-batch.mean(gain), batch.mean(error), batch.mean(actions.entropy()), progress)
-        return total, metrics | {
-            "approx_kl": batch.mean(ratio - 1 - log_ratio),
-            "clip_fraction": batch.mean(jnp.abs(ratio - 1) > reach),
-        }
-
-    def _minibatches(self, rows: int, key: Array) -> Array:
-        """Return the row numbers of every minibatch of every epoch."""
-        count = max(1, round(rows / self.minibatch_size))
-        size = rows // count
-        return shuffles(key, self.epochs, rows)[:, : count * size].reshape(-1, size)
+    def new_model(self, setup: Setup, key: Array) -> ActorCritic:
+        return ActorCritic.create(setup, key=key, **self.design)

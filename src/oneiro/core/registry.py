@@ -55,6 +55,7 @@ ALGORITHMS: Registry[type[Algorithm]] = Registry(
         "a2c": "oneiro.algorithms.a2c:A2C",
         "bc": "oneiro.algorithms.bc:BC",
         "dreamer-v3": "oneiro.algorithms.dreamer_v3:DreamerV3",
+        "mappo": "oneiro.algorithms.mappo:MAPPO",
         "ppo": "oneiro.algorithms.ppo:PPO",
     },
 )

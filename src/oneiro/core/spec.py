@@ -15,6 +15,9 @@ from oneiro.core.step import Action, Array
 
 DTYPES = {"continuous": np.float32, "discrete": np.int32, "image": np.uint8}
 
+PRESENT = "privileged_present"
+"""The observation `privileged_present/AGENT` is 0 while that agent of a team is out of the game."""
+
 
 @dataclass(frozen=True)
 class Field:
@@ -51,9 +54,27 @@ class Spec:
     levels: int = dataclasses.field(default=1, compare=False)
     """How many levels a task mixes. If there are several, rows say which is theirs in `extras["level"]`."""
 
-    def select(self, patterns: Sequence[str] | None, setting: str) -> Self:
-        """Keep the observations whose keys match a pattern of this setting, or all if there are none."""
+    @property
+    def public(self) -> Self:
+        """This spec less the observations that are for a critic alone."""
+        return replace(self, obs=tuple(field for field in self.obs if not is_privileged(field.key)))
+
+    @property
+    def privileged(self) -> tuple[Field, ...]:
+        return tuple(field for field in self.obs if is_privileged(field.key))
+
+    def select(self, patterns: Sequence[str] | None = None, setting: str = "") -> Self:
+        """Keep the observations whose keys match a pattern of this setting, or all if there are none.
+
+        A privileged one is kept only by a pattern that is privileged itself, so never by `*`.
+        """
         keys = select_keys([field.key for field in self.obs], patterns, setting)
+        asked = [pattern for pattern in patterns or () if is_privileged(pattern)]
+        if not (keys := [key for key in keys if not is_privileged(key) or _matches(key, asked)]):
+            raise OneiroError(
+                "every observation is privileged, so the agent would have nothing to act on",
+                "give it at least one key that does not begin with `privileged`",
+            )
         return replace(self, obs=tuple(field for field in self.obs if field.key in keys))
 
     def newest_frame(self, obs: dict[str, Array]) -> dict[str, Array]:
@@ -96,6 +117,11 @@ class ModelSpec:
     predicts_end: bool = True
     context: int = 1
     """How many rows it should observe before it is asked to predict."""
+
+
+def is_privileged(key: str) -> bool:
+    """Whether an observation is for a critic alone: its key, or a part of a nested one, matches `privileged*`."""
+    return "/privileged" in f"/{key}"
 
 
 def select_keys(keys: list[str], patterns: Sequence[str] | None, setting: str) -> list[str]:

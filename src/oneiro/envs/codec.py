@@ -41,9 +41,8 @@ class Codec:
         self.readers = {field.key: read for field, read in readers}
         self._write = {field.key: write for field, write in writers}
         self.frame_fields = tuple(field for field, _ in readers)
-        self.spec = Spec(
-            tuple(map(self._stacked, self.frame_fields)), tuple(field for field, _ in writers), self._frames
-        )
+        obs, action = tuple(map(self._stacked, self.frame_fields)), tuple(field for field, _ in writers)
+        self.spec = Spec(obs, action, self._frames, settings.levels)
 
     def read(self, raw: dict[str, Array], xp: ModuleType = np) -> dict[str, Array]:
         """Return fresh arrays that hold one frame of each observation."""
@@ -56,28 +55,31 @@ class Codec:
     def stack(
         self, stacked: dict[str, Array] | None, frame: dict[str, Array], first: Array, xp: ModuleType = np
     ) -> dict[str, Array]:
-        """Push `frame` onto the previous stacks. An episode's first frame fills its whole stack."""
+        """Push `frame` onto the previous stacks. An episode's first frame fills its whole stack.
+
+        Keys that `frame` lacks are left out, and begin a new stack when they return.
+        """
         if self._frames == 1:
             return frame
         result = {}
-        for field in self.frame_fields:
+        for field in (field for field in self.frame_fields if field.key in frame):
             # Images stack along their channels, everything else along a new first axis.
             new, axis = (frame[field.key], -1) if field.kind == "image" else (frame[field.key][:, None], 1)
             result[field.key] = filled = xp.concatenate([new] * self._frames, axis)
-            if stacked is not None:
+            if stacked and field.key in stacked:
                 kept = xp.split(stacked[field.key], [new.shape[axis]], axis)[1]
                 is_first = first.reshape(-1, *[1] * (new.ndim - 1))
                 result[field.key] = xp.where(is_first, filled, xp.concatenate([kept, new], axis))
         return result
 
     def mask_size(self) -> int:
-        """Return how many entries an action mask has."""
-        if not isinstance(self.actions.space, spaces.Discrete):
+        """Return how many entries an action mask has: one for each value of each element in turn."""
+        if not isinstance(self.actions.space, spaces.Discrete | spaces.MultiDiscrete):
             raise OneiroError(
-                "the environment gives an action mask, which only a single Discrete action can take",
+                "the environment gives an action mask, which only a single Discrete or MultiDiscrete action can take",
                 "set env.action_mask=false to train without it",
             )
-        return int(self.actions.space.n)
+        return self.spec.action[0].width
 
     def _stacked(self, field: Field) -> Field:
         if self._frames == 1:
@@ -130,6 +132,12 @@ def action_range(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
 def first_class(space: Leaf) -> np.ndarray:
     """Return the value that class 0 of a discrete space stands for."""
     return np.asarray(getattr(space, "start", 0), np.int32)
+
+
+def blank(space: Leaf) -> np.ndarray:
+    """Return a stand-in for a value that is missing: zeros as far as the bounds allow, or the first class."""
+    nearest = np.clip(0, space.low, space.high) if isinstance(space, spaces.Box) else first_class(space)
+    return np.broadcast_to(nearest, space.shape or ()).astype(space.dtype)
 
 
 def _discrete(key: str, space: Leaf) -> tuple[Field, np.ndarray]:

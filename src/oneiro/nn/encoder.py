@@ -1,6 +1,6 @@
 """From a dict of observations to one feature vector."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import equinox as eqx
 import jax
@@ -50,19 +50,30 @@ class Encoder(eqx.Module):
     images: dict[str, ImageEncoder]
     fields: tuple[Field, ...] = eqx.field(static=True)
     precision: str = eqx.field(static=True)
+    borrowed: tuple[tuple[str, str], ...] = eqx.field(static=True)
+    """Pairs of image keys, of which the first goes through the network of the second."""
 
-    def __init__(self, fields: tuple[Field, ...], precision: str, *, key: Array) -> None:
+    def __init__(
+        self, fields: tuple[Field, ...], precision: str, *, borrowed: Mapping[str, str] | None = None, key: Array
+    ) -> None:
+        borrowed = borrowed or {}
         self.images = {
             field.key: ImageEncoder(field.shape, key=jax.random.fold_in(key, index))
             for index, field in enumerate(fields)
-            if field.kind == "image"
+            if field.kind == "image" and field.key not in borrowed
         }
         self.fields = fields
         self.precision = precision
+        self.borrowed = tuple(borrowed.items())
+
+    @property
+    def widths(self) -> list[int]:
+        """How many features each field has."""
+        return [self._network(f.key).dense.bias.size if f.kind == "image" else f.width for f in self.fields]
 
     @property
     def width(self) -> int:
-        return sum(self.images[f.key].dense.bias.size if f.kind == "image" else f.width for f in self.fields)
+        return sum(self.widths)
 
     def __call__(self, obs: dict[str, Array]) -> Float[Array, "batch features"]:
         return jnp.concatenate([self._encode(field, obs[field.key]) for field in self.fields], -1)
@@ -70,9 +81,12 @@ class Encoder(eqx.Module):
     def feature_maps(self, obs: dict[str, Array]) -> list[Float[Array, "batch height width channels"]]:
         return [swap_layout(x) for key, encoder in self.images.items() for x in encoder.stages(obs[key] / 255)]
 
+    def _network(self, key: str) -> ImageEncoder:
+        return self.images[dict(self.borrowed).get(key, key)]
+
     def _encode(self, field: Field, value: Array) -> Array:
         if field.kind == "image":
-            return self.images[field.key](value.astype(self.precision) / 255)
+            return self._network(field.key)(value.astype(self.precision) / 255)
         value = value.reshape(len(value), field.size)
         return (one_hot(value, field.classes) if field.kind == "discrete" else value).astype(self.precision)
 

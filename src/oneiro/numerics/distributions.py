@@ -105,6 +105,33 @@ class ActionDistribution(NamedTuple):
         return details
 
 
+class TeamDistribution(NamedTuple):
+    """A distribution whose variables belong to several agents, each with its own probability and entropy."""
+
+    joint: ActionDistribution
+    owners: Bool[np.ndarray, "variables agents"]
+
+    def sample(self, noise: dict[str, Array]) -> Action:
+        return self.joint.sample(noise)
+
+    def log_prob(self, action: Action) -> Float[Array, "batch agents"]:
+        pairs = zip(self.joint.fields, self._apart(), strict=True)
+        return self._by_agent([part.log_prob(action[f.key].reshape(-1, f.size, 1)) for f, part in pairs])
+
+    def entropy(self) -> Float[Array, "batch agents"]:
+        return self._by_agent([part.entropy() for part in self._apart()])
+
+    def details(self) -> dict[str, Array]:
+        return self.joint.details()
+
+    def _apart(self) -> tuple[Categorical | Normal, ...]:
+        """Return the parts with their variables as a second batch axis, so that none are summed."""
+        return jax.tree.map(lambda x: x[:, :, None], self.joint.parts)
+
+    def _by_agent(self, columns: list[Array]) -> Float[Array, "batch agents"]:
+        return jnp.dot(jnp.concatenate(columns, 1), self.owners.astype(np.float32), precision="highest")
+
+
 def action_noise(fields: Sequence[Field], key: Array) -> dict[str, Array]:
     """Return one lane's noise for `ActionDistribution.sample`."""
     keys = jax.random.split(key, len(fields)) if len(fields) > 1 else key[None]

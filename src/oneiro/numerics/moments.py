@@ -2,8 +2,9 @@
 
 from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 
 def weighted_moments(
@@ -15,10 +16,27 @@ def weighted_moments(
     return mean, (share * (values - mean) ** 2).sum(0)
 
 
-def standardise(values: Float[Array, " batch"], weight: Float[Array, " batch"]) -> Float[Array, " batch"]:
+def standardise(values: Float[Array, "*batch"], weight: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
     """Return values with mean 0 and variance 1. A single one stays as it is, or it would become 0."""
-    mean, variance = weighted_moments(values, weight)
+    mean, variance = weighted_moments(values.ravel(), weight.ravel())
     return jnp.where((weight > 0).sum() > 1, (values - mean) / (jnp.sqrt(variance) + 1e-8), values)
+
+
+def standardise_groups(
+    values: Float[Array, "batch *rest"], weight: Float[Array, "batch *rest"], group: Int[Array, " batch"]
+) -> Float[Array, "batch *rest"]:
+    """`standardise` each group of rows by itself. Groups may have any numbers, and nobody need say how many."""
+    rows = len(group)
+    place = jnp.searchsorted(jnp.sort(group), group)
+
+    def total(x: Array) -> Array:
+        sums = jax.ops.segment_sum(x.reshape(rows, -1).sum(1), place, rows)
+        return sums[place].reshape(rows, *[1] * (x.ndim - 1))
+
+    share = weight / jnp.maximum(total(weight), 1e-8)
+    centred = values - total(share * values)
+    counted = (weight > 0).reshape(rows, -1).any(1).reshape(rows, *[1] * (values.ndim - 1))
+    return jnp.where(total(1.0 * counted) > 1, centred / (jnp.sqrt(total(share * centred**2)) + 1e-8), values)
 
 
 class RunningMoments(NamedTuple):

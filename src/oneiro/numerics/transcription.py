@@ -156,8 +156,13 @@ def _operation(equation: Any, inputs: list[_Value]) -> _Value:
             code = f"np.indices({shape}, '{result.dtype}')[{options['dimension']}]"
         case "argmax":
             code = f"{{0}}.argmax({options['axes'][0]}).astype('{result.dtype}')"
+        case "transpose":
+            code = f"{{0}}.transpose({options['permutation']})"
+        case "gather" if _picks_columns(equation):
+            code = "{0}.take({1}[..., 0], 1, mode='clip')"
         case "dot_general" if _is_matrix_product(equation):
-            code, arithmetic = "{0}.dot({1})", arithmetic * inputs[1].shape[0]
+            code = "{0}.dot({1})" if len(shape) == 2 else "np.matmul({0}, {1})"
+            arithmetic *= inputs[1].shape[-2]
     return _Value(code, tuple(inputs), shape, varies, arithmetic)
 
 
@@ -168,6 +173,18 @@ def _widened(value: _Value, shape: tuple[int, ...]) -> _Value:
 
 
 def _is_matrix_product(equation: Any) -> bool:
-    operands = [atom.aval for atom in equation.invars]
-    plain = equation.params["dimension_numbers"] == (((1,), (0,)), ((), ()))
-    return plain and all(aval.ndim == 2 and aval.dtype == np.float32 for aval in operands)
+    """Whether this is `a @ b`, for two matrices, a stack and a matrix, or two stacks."""
+    left, right = (atom.aval for atom in equation.invars)
+    stacked = (0,) * (right.ndim == 3)
+    plain = equation.params["dimension_numbers"] == (((left.ndim - 1,), (right.ndim - 2,)), (stacked, stacked))
+    return plain and 2 <= right.ndim <= left.ndim <= 3 and left.dtype == right.dtype == np.float32
+
+
+def _picks_columns(equation: Any) -> bool:
+    """Whether this is `matrix[:, indices]`."""
+    options, matrix = equation.params, equation.invars[0].aval
+    return (
+        options["dimension_numbers"] == jax.lax.GatherDimensionNumbers((0,), (1,), (1,))
+        and options["slice_sizes"] == (matrix.shape[0], 1)
+        and options["mode"] != jax.lax.GatherScatterMode.FILL_OR_DROP
+    )
