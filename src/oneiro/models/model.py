@@ -12,7 +12,7 @@ from oneiro.core.interfaces import PyTree, WorldModel
 from oneiro.core.step import Action, Array, Step
 from oneiro.data.starts import Starts
 from oneiro.envs.codec import Codec
-from oneiro.envs.given import checked_action, checked_observation, checked_seed
+from oneiro.envs.given import checked_action, checked_observation, checked_seed, naming_absent_keys
 from oneiro.envs.mirror import Mirror
 from oneiro.models import rollouts
 
@@ -66,7 +66,8 @@ class Model:
                 stacked, checked_observation(self._codec, obs, "a history is a list of them"), first
             )
             row = Step(stacked, action, np.zeros(1, np.float32), first, no, no, {})
-            state = self._observe(state, jax.tree.map(lambda x: x[None], row))
+            with naming_absent_keys():
+                state = self._observe(state, jax.tree.map(lambda x: x[None], row))
         return state
 
     def step(self, state: Any, action: Any) -> tuple[Any, float, float]:
