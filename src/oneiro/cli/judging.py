@@ -3,7 +3,14 @@
 from typing import Any
 
 from oneiro.cli.output import Answer, table
-from oneiro.cli.summary import describe_measures, describe_score, describe_verdict, prediction_table
+from oneiro.cli.summary import (
+    describe_measures,
+    describe_score,
+    describe_verdict,
+    prediction_table,
+    task_rows,
+    task_scores,
+)
 from oneiro.core.errors import OneiroError, suggest
 from oneiro.runs import evidence
 from oneiro.runs.evaluation import Report
@@ -53,7 +60,7 @@ def _play(
     data |= {report.actions: _scores(report) for report in reports if actions == "both"}
     rows = [
         ("agent", f"{data['run']} at step {loaded.ledger.steps:,}"),
-        *(("played", _words(r)) for r in reports),
+        *(row for report in reports for row in _rows("played", report)),
     ]
     if main.passed is not None:
         changed = env or episodes or actions in ("greedy", "sampled")
@@ -65,7 +72,7 @@ def _play(
 def verify(run: str, env: str | None) -> Answer:
     report, differences = evidence.verify(run, env=env)
     data = {"run": run, "verified": not differences, "differences": differences}
-    rows = [("repeated", _words(report))] if report else []
+    rows = _rows("repeated", report) if report else []
     if report and report.passed is not None:
         rows.append(("goal", describe_verdict(report.goal, report.passed)))
     checked = "every episode" if report else "all that it reports"
@@ -78,8 +85,9 @@ def verify(run: str, env: str | None) -> Answer:
 
 def _scores(report: Report) -> dict[str, Any]:
     names = ("mean_return", "interval", "episodes", "passed", "actions", "mean_length", "cut", "returns")
-    return {name: getattr(report, name) for name in names}
+    return {name: getattr(report, name) for name in names} | task_scores(report.metrics, report.by_level, report.goal)
 
 
-def _words(report: Report) -> str:
-    return describe_score(report.mean_return, report.interval, report.episodes, report.goal)
+def _rows(label: str, report: Report) -> list[tuple[str, str]]:
+    words = describe_score(report.mean_return, report.interval, report.episodes, report.goal)
+    return [(label, words), *task_rows(_scores(report), report.goal)]

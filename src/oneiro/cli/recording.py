@@ -9,7 +9,7 @@ from typing import Any
 
 from oneiro.cli.output import Answer, table
 from oneiro.core.errors import Interrupted, OneiroError
-from oneiro.core.settings import Count, Whole, build, dump
+from oneiro.core.settings import Count, Whole, build, dump, refuse
 from oneiro.envs.make import open_single
 from oneiro.envs.settings import EnvSettings
 from oneiro.runs import recording
@@ -44,6 +44,7 @@ def record(
     goal = files.recipe.protocol if files else Goal()
     settings = chosen_task(files.recipe, goal, None, env)[0] if files else EnvSettings(id=env)
     settings = build(_Overrides, overlay(Sheet({"env": dump(settings)}), parse_overrides(overrides)).values).env
+    refuse(settings.task.mistakes() if settings.task else (), "env.task.", {})
     if settings.id is None:
         raise OneiroError("there is no environment to record", "name one, as in --env CartPole-v1")
     if not files and (settings.resize or settings.grey or settings.frame_stack > 1):
@@ -63,8 +64,8 @@ def record(
             agent = files.agent_for(single, replace(settings, action_repeat=1), loaded, greedy=greedy)
         limits = {"episodes": chosen.episodes, "seed": chosen.seed, "max_steps": chosen.max_steps or goal.max_steps}
         try:
-            for episode in recording.record(single, settings, agent, Path(out).expanduser(), **limits):
-                returns.append(float(sum(episode.rewards)))  # type: ignore[arg-type]
+            for episode, score in recording.record(single, settings, agent, Path(out).expanduser(), **limits):
+                returns.append(float(score))
                 steps += episode.steps
                 if time.monotonic() - shown > _SECONDS_BETWEEN_LINES:
                     shown = time.monotonic()

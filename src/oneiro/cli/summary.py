@@ -6,12 +6,13 @@ from typing import Any
 
 from oneiro.cli.output import Answer, table
 from oneiro.runs.folder import shown
-from oneiro.runs.goal import Goal
+from oneiro.runs.goal import SUCCESS_METRICS, Goal
 from oneiro.runs.run import Run, files_of
 
 _REASONS = {
     "steps": "its steps ran out",
     "minutes": "its minutes ran out",
+    "episodes": "its episodes ran out",
     "goal": "an evaluation met the goal",
     "plateau": "evaluations stopped improving",
     "callback": "a callback stopped it",
@@ -57,6 +58,8 @@ def summarise(run: Run) -> Answer:
         if evidence["episodes"]:
             score = describe_score(evidence["mean_return"], evidence["interval"], data["episodes"], recipe.protocol)
             rows.append(("evidence", f"{score} of {evidence.get('env') or 'it'}"))
+            data |= task_scores(evidence.get("metrics", {}), evidence.get("levels", {}), recipe.protocol)
+            rows += task_rows(data, recipe.protocol)
         if held := data["held_out"]:
             rows.append(
                 ("held out", f"{held['episodes']:,} episode{'s' * (held['episodes'] != 1)}{describe_measures(held)}")
@@ -94,6 +97,34 @@ def prediction_table(report: dict[str, Any]) -> str:
 def describe_score(mean: float, interval: Sequence[float] | None, episodes: int, goal: Goal) -> str:
     spread = f" (95%: {interval[0]:.5g} to {interval[1]:.5g})" if interval else ""
     return f"mean return {mean:.5g}{spread} in {episodes:,} {goal.actions} episode{'s' * (episodes != 1)}"
+
+
+def task_scores(metrics: dict[str, float], levels: dict[str, dict[str, float]], goal: Goal) -> dict[str, Any]:
+    """Return what a goal's task adds to a report."""
+    return (
+        {name: metrics.get(name) for name in SUCCESS_METRICS} | {"metrics": metrics, "levels": levels}
+        if goal.task
+        else {}
+    )
+
+
+def task_rows(scores: dict[str, Any], goal: Goal) -> list[tuple[str, str]]:
+    """Put `task_scores` in words."""
+    rows, metrics, levels = [], scores.get("metrics", {}), scores.get("levels", {})
+    if "success_rate" in metrics:
+        worst = f", and {_percent(metrics['worst_success_rate'])} in the worst level" if levels else ""
+        rows.append(("success", f"{_percent(metrics['success_rate'])} of episodes{worst}"))
+    if measured := {name: metrics[name] for name in goal.signal_metrics if name in metrics}:
+        rows.append(("signals", describe_measures(measured).removeprefix(", ")))
+    for index, (name, level) in enumerate(levels.items()):
+        success = f"{_percent(level['success_rate'])} success, " if "success_rate" in level else ""
+        played = f"{level['episodes']:,} episode{'s' * (level['episodes'] != 1)}"
+        rows.append(("" if index else "levels", f"{name}: {success}mean return {level['mean_return']:.5g} in {played}"))
+    return rows
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.4g}%"
 
 
 def describe_verdict(goal: Goal, passed: bool) -> str:

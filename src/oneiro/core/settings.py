@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
@@ -12,6 +12,8 @@ from pydantic_core import ErrorDetails, PydanticSerializationError
 from oneiro.core.errors import OneiroError, nearest
 
 Settings = TypeVar("Settings")
+Mistake = tuple[str, str, str]
+"""What is wrong between settings that are each valid: a dotted name, its problem, and the fix."""
 
 
 def _refuse_booleans(value: Any) -> Any:
@@ -73,10 +75,16 @@ def build(
         raise _explain(problem, prefix, origins or {}, [*names(cls, prefix), *elsewhere]) from None
 
 
-def dump(settings: Any) -> dict[str, Any]:
-    """Return settings as the plain data that `build` reads."""
+def refuse(mistakes: Iterable[Mistake], prefix: str, origins: Mapping[str, str]) -> None:
+    """Raise the first mistake, if there is any, with its place as `build` would give it."""
+    for name, problem, fix in mistakes:
+        raise OneiroError(f"{prefix}{name} {problem}{_place(prefix + name, origins)}", fix)
+
+
+def dump(settings: Any, *, brief: bool = False) -> dict[str, Any]:
+    """Return settings as the plain data that `build` reads; if `brief`, without those that are at their defaults."""
     try:
-        return _adapter(settings.__class__).dump_python([settings], mode="json")[0]
+        return _adapter(settings.__class__).dump_python([settings], mode="json", exclude_defaults=brief)[0]
     except PydanticSerializationError as error:
         raise OneiroError(
             f"a setting cannot be stored: {error}",
@@ -103,9 +111,12 @@ def names(cls: Any, prefix: str = "") -> Iterator[str]:
 
 
 def _settings(cls: Any, prefix: str) -> Iterator[tuple[type, str]]:
-    """Yield every setting in a type, nested ones included, as its dataclass and its dotted name."""
+    """Yield every setting in a type, nested ones included, as its dataclass and its dotted name.
+
+    In such a name, * stands for any key of a mapping or place in a list.
+    """
     for member in typing.get_args(cls):
-        yield from _settings(member, prefix)
+        yield from _settings(member, prefix + "*." * (typing.get_origin(cls) in (dict, tuple)))
     if isinstance(cls, type) and dataclasses.is_dataclass(cls):
         hints = typing.get_type_hints(cls)
         for field in dataclasses.fields(cls):
@@ -117,8 +128,7 @@ def _explain(problem: ErrorDetails, prefix: str, origins: Mapping[str, str], kno
     # Parts such as "<number>" and "[key]" name a branch of a union, not a setting.
     path = [str(part) for part in problem["loc"][1:] if not str(part).startswith(("<", "["))]
     name = (prefix + ".".join(path)).rstrip(".")
-    origin = next((origins[part] for part in _with_parents(name) if part in origins), None)
-    place = f" ({origin})" if origin else ""
+    place, known = _place(name, origins), [_filled_in(key, name) for key in known]
     if problem["type"] in ("unexpected_keyword_argument", "invalid_key"):
         return OneiroError(f"unknown setting {name}{place}", _suggest_setting(name, known))
     if problem["type"] == "missing":
@@ -131,6 +141,18 @@ def _explain(problem: ErrorDetails, prefix: str, origins: Mapping[str, str], kno
     return OneiroError(f"{name} cannot be {problem['input']!r}{place}", f"it {reason}")
 
 
+def _place(name: str, origins: Mapping[str, str]) -> str:
+    return next((f" ({origins[part]})" for part in _with_parents(name) if part in origins), "")
+
+
+def _filled_in(pattern: str, name: str) -> str:
+    """Replace a * by the key that `name` has in its place."""
+    section, star, rest = pattern.partition("*")
+    return (
+        section + name.removeprefix(section).partition(".")[0] + rest if star and name.startswith(section) else pattern
+    )
+
+
 def _with_parents(name: str) -> Iterator[str]:
     while name:
         yield name
@@ -140,7 +162,7 @@ def _with_parents(name: str) -> Iterator[str]:
 def _suggest_setting(name: str, known: list[str]) -> str:
     section, _, word = name.rpartition(".")
     siblings = {key.rpartition(".")[2]: key for key in known if key.rpartition(".")[0] == section}
-    shallowest_last = sorted(known, key=lambda key: -key.count("."))
+    shallowest_last = sorted((key for key in known if "*" not in key), key=lambda key: -key.count("."))
     anywhere = {key.rpartition(".")[2]: key for key in shallowest_last} | siblings
     word = _OTHER_NAMES.get(word, word)
     match = word if word in anywhere else nearest(word, siblings) or nearest(word, anywhere)

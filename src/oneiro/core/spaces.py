@@ -93,6 +93,22 @@ class FlatSpace:
         return lambda get: get(key)
 
 
+class Choices(spaces.Discrete):
+    """A table of named actions in another space. It is stored whole, so an agent can always tell what it chose."""
+
+    def __init__(self, original: spaces.Space, names: Sequence[str], rows: Mapping[str, Any]) -> None:
+        super().__init__(len(names))
+        self.original, self.names, self._flat = original, list(names), FlatSpace(original, "action")
+        self.rows = {key: np.array(rows[key], leaf.dtype) for key, leaf in self._flat.leaves.items()}
+
+    def chosen(self, index: Any, xp: Any = np) -> Any:
+        """Return a fresh value in the original space, or a batch of them."""
+        return self._flat.unflatten(lambda key: xp.take(self.rows[key], index, 0))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Choices, (self.original, self.names, self.rows)
+
+
 def cast(key: str, value: Any, dtype: Any) -> np.ndarray:
     """Convert to `dtype`, or raise ValueError if it holds whole numbers and that would change a value."""
     array = np.asarray(value)
@@ -131,6 +147,9 @@ def to_json(space: spaces.Space) -> dict[str, Any]:
         case spaces.Box():
             details = {"low": _bound(space.low), "high": _bound(space.high), "shape": space.shape}
             return {"type": "Box", "dtype": str(space.dtype), **details}
+        case Choices():
+            rows = {key: value.tolist() for key, value in space.rows.items()}
+            return {"type": "Choices", "original": to_json(space.original), "names": space.names, "rows": rows}
         case spaces.Discrete():
             return {
                 "type": "Discrete",
@@ -155,6 +174,8 @@ def from_json(data: Mapping[str, Any]) -> spaces.Space:
         case "Box":
             low, high = (np.array(data[side], data["dtype"]) for side in ("low", "high"))
             return spaces.Box(np.full(data["shape"], low), np.full(data["shape"], high), dtype=data["dtype"])
+        case "Choices":
+            return Choices(from_json(data["original"]), data["names"], data["rows"])
         case "Discrete":
             return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
         case "MultiDiscrete":

@@ -29,4 +29,16 @@ class Step(NamedTuple):
     """`last`, and not because time ran out."""
     extras: dict[str, Array]
     """Not inputs of the policy: the episode's `seed`, its `elapsed` steps and its `score` so far,
-    and `action_mask` where the environment gives one."""
+    and `action_mask` where the environment gives one.
+
+    A task leaves `score` as the environment's own, and adds the `level` of a mix and its reports: the `outcome`,
+    each `signal/NAME`, and the episode's count of each `event/NAME` and sum of each `reward/NAME` so far."""
+
+
+def is_report(extra: str) -> bool:
+    """Whether an extra only tells how a task is going. Nothing learns from those, so no replay stores them."""
+    return "/" in extra or extra == "outcome"
+
+
+def without_reports(step: Step) -> Step:
+    return step._replace(extras={key: value for key, value in step.extras.items() if not is_report(key)})

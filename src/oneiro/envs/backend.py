@@ -1,5 +1,7 @@
 """What `HostEnv` needs from simulators that are stepped from Python, wherever they run."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -30,6 +32,8 @@ class Outcome(NamedTuple):
     terminal: np.ndarray
     last: np.ndarray
     mask: np.ndarray | None
+    extras: Mapping[str, np.ndarray] = MappingProxyType({})
+    """What a task adds to `Step.extras`."""
 
 
 class Backend(Protocol):

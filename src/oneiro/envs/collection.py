@@ -85,7 +85,7 @@ class CompiledCollector:
         return state, replay, result, tally
 
     def _traced(self, work: Work, state: PyTree, position: Position, replay: Replay | None, progress: Array) -> PyTree:
-        tally, mesh = jax.tree.map(lambda zero: jnp.zeros((), type(zero)), Tally()), self.setup.mesh
+        tally, mesh = jax.tree.map(lambda zero: jnp.zeros((), type(zero)), Tally.before(position.step)), self.setup.mesh
         source = TracedSource(self._env, self.setup, progress, (position, tally, jnp.full(4, -1), replay))
         state, result = work(state, source)
         position, tally, fault, replay = source.cursor

@@ -1,6 +1,7 @@
 """A batch of simulators stepped from Python, reporting `Step`s."""
 
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,6 +19,8 @@ class HostEnv:
     """Owns episode boundaries, seeds and frame stacks, so every backend gives the same rows."""
 
     current: Step
+    watch: Callable[[Step], None] | None = None
+    """Sees each row in which `step` ends an episode."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -35,6 +38,12 @@ class HostEnv:
         return self._advance_mixed(seeds, self.codec.spec.zero_action(self.lanes))
 
     def step(self, action: Action) -> Step:
+        step = self._step(action)
+        if self.watch and np.count_nonzero(step.last):
+            self.watch(step)
+        return step
+
+    def _step(self, action: Action) -> Step:
         before = self.current
         self._actions.append(action)
         if not np.count_nonzero(before.last):
@@ -87,7 +96,9 @@ class HostEnv:
         """Return the lanes whose episode has ended or whose mask forbids `action`."""
         if (mask := self.current.extras.get("action_mask")) is None:
             return self.current.last
-        return self.current.last | ~mask[np.arange(self.lanes), action["action"]]
+        starts = np.cumsum((0, *self.codec.spec.action[0].classes[:-1]))
+        chosen = starts + action["action"].reshape(self.lanes, -1)
+        return self.current.last | ~np.take_along_axis(mask, chosen, 1).all(1)
 
     def _position(self) -> dict[str, np.ndarray]:
         step = self.current
@@ -123,7 +134,7 @@ class HostEnv:
     ) -> Step:
         first = self._nowhere if first is None else first
         try:
-            frame, reward, terminal, last, mask = self._backend.advance(commands, action)
+            frame, reward, terminal, last, mask, added = self._backend.advance(commands, action)
         except LaneError as error:
             if not all(np.isfinite(value).all() for value in action.values()):
                 raise TrainingError(f"the environment {BAD_ACTION}", DIVERGED_FIX) from None
@@ -131,6 +142,8 @@ class HostEnv:
                 raise TrainingError(f"the vector environment {error.problem}", error.fix) from error.__cause__
             raise lane_failure(lane, elapsed[lane], seeds[lane], error.problem, error.fix) from error.__cause__
         extras = {"seed": seeds, "elapsed": elapsed, "score": score + reward}
+        if added:
+            extras.update(added)
         if mask is not None:
             extras["action_mask"] = mask
         obs = self.codec.stack(self.current.obs or None, frame, first)

@@ -14,6 +14,8 @@ from oneiro.envs.codec import Codec
 from oneiro.envs.faults import LaneError
 from oneiro.envs.gymnasium_ids import explain_failure
 from oneiro.envs.settings import EnvSettings
+from oneiro.envs.tasks.referee import is_whole
+from oneiro.envs.tasks.single import REPORT, ShowSignals, TaskEnv, rehearse
 
 
 class Lanes:
@@ -35,6 +37,11 @@ class Lanes:
         self._wants_mask = settings.action_mask
         self._mask: np.ndarray | None = None
         self._stepped = False
+        self._reported: tuple[str, ...] = getattr(envs[0].unwrapped, "reports", ())
+        self._reports: dict[int, dict[str, float]] | None = {} if self._reported else None
+        if settings.task:
+            rehearse(self._envs[0], settings.task)
+            self._reports = {}
 
     def advance(self, commands: list[int], action: Action) -> Outcome:
         actions = self.codec.actions.rows(self.codec.write(action))
@@ -46,6 +53,9 @@ class Lanes:
             env = self._envs[lane]
             try:
                 result: Any = env.step(actions[lane]) if command == STEP else env.reset(seed=command)
+            except OneiroError as error:
+                cause, _, fix = str(error).partition("\n")
+                raise LaneError(lane, f"failed: {cause}", fix) from error
             except Exception as error:
                 raise LaneError(lane, f"raised {describe(error)}") from error
             try:
@@ -59,6 +69,8 @@ class Lanes:
                     obs, info = result
                 # Copied at once: an environment may write its next observation into the same array.
                 store(obs, self._raw, lane)
+                if self._reports is not None:
+                    self._reports[lane] = info.get(REPORT, {}) | {key: info[key] for key in self._reported}
                 if self._wants_mask and (info or self._mask is not None):
                     self._keep_mask(lane, info.get("action_mask"))
             except (ValueError, TypeError, AttributeError, OverflowError) as error:
@@ -70,7 +82,8 @@ class Lanes:
                 ) from error
         if self._mask is not None:
             self._mask[last] = True  # A finished lane needs no action, however long it then stays idle.
-        return checked_outcome(self.codec, self._raw, reward, terminal, last, self._mask)
+        outcome = checked_outcome(self.codec, self._raw, reward, terminal, last, self._mask)
+        return outcome._replace(extras=_columns(self._reports)) if self._reports else outcome
 
     def close(self) -> None:
         for env in self._envs:
@@ -89,15 +102,27 @@ class Lanes:
 
 
 def wrap(env: gymnasium.Env, settings: EnvSettings) -> gymnasium.Env:
-    """Apply the time limit, the action repeat and rendering."""
+    """Apply the time limit, the task, the action repeat and rendering."""
     if settings.time_limit:
         env = wrappers.TimeLimit(env, settings.time_limit)
+    if task := settings.task:
+        env = ruled = TaskEnv(env, task, masks=settings.action_mask)
     if settings.action_repeat > 1:
         # `RepeatAction` cannot sum rewards that are arrays of one element.
         env = wrappers.TransformReward(env, lambda paid: paid if type(paid) is float else np.asarray(paid).item())
         env = wrappers.RepeatAction(env, settings.action_repeat)
-    if not settings.pixels:
-        return env
+    if settings.pixels:
+        env = _pictured(env)
+    return ShowSignals(env, ruled, task) if task and task.inputs else env
+
+
+def _columns(reports: dict[int, dict[str, float]]) -> dict[str, np.ndarray]:
+    """Lanes are in order, since the first command resets them all."""
+    columns = np.array([list(report.values()) for report in reports.values()]).T
+    return {key: x.astype(np.int32) if is_whole(key) else x for key, x in zip(reports[0], columns, strict=True)}
+
+
+def _pictured(env: gymnasium.Env) -> gymnasium.Env:
     if env.render_mode != "rgb_array":
         raise OneiroError(
             "env.pixels needs an environment that renders pictures", 'create it with render_mode="rgb_array"'

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -19,7 +20,12 @@ from oneiro.envs.backend import Backend
 from oneiro.envs.gymnasium_ids import explain_failure, gymnasium_factory
 from oneiro.envs.host import HostEnv
 from oneiro.envs.lanes import Lanes, wrap
+from oneiro.envs.parallel import as_one_env
 from oneiro.envs.settings import EnvSettings
+from oneiro.envs.tasks.levels import Levels
+from oneiro.envs.tasks.settings import Level
+from oneiro.envs.tasks.single import rehearse
+from oneiro.envs.tasks.vector import TaskLanes
 from oneiro.envs.vector import VectorLanes
 
 if TYPE_CHECKING:
@@ -27,6 +33,9 @@ if TYPE_CHECKING:
 
 Factory: TypeAlias = Callable[..., Any]
 """Gives a Gymnasium environment, a vector environment or a `Simulator`."""
+
+_MOST_HEAVY_LANES = 128
+"""In an evaluation, which would otherwise take gigabytes."""
 
 
 def make_env(env_id: str, **kwargs: Any) -> gymnasium.Env:
@@ -54,13 +63,17 @@ def open_env(
     run_folder: Path | None = None,
 ) -> Iterator[HostEnv | CompiledEnv]:
     """Open `settings.id`, or `factory` if there is no id. A vector environment keeps its own lane count."""
-    factory = _resolve(settings, factory, run_folder)
+    settings = _without_built_in_task(settings)
+    factory = _batch_factory(settings, lanes) or _resolve(settings, factory, run_folder)
     first = _make(factory)
     if not isinstance(first, gymnasium.Env | VectorEnv):
-        from oneiro.envs.compiled import CompiledEnv
+        if not (settings.pixels and hasattr(first, "render")):
+            most = _MOST_HEAVY_LANES if getattr(first, "heavy", False) else math.inf
+            yield _compiled(first, settings, int(min(compiled_lanes, most)) if compiled_lanes else lanes)
+            return
+        from oneiro.envs.gymnasium_view import on_the_host
 
-        yield CompiledEnv(first, settings, compiled_lanes or lanes)
-        return
+        first, factory = on_the_host(first, factory, settings)
     try:
         backend = _backend(first, factory, settings, lanes)
     except BaseException:
@@ -78,7 +91,7 @@ def open_single(
 
     With `rendering`, it is asked to draw pictures, which not every environment can.
     """
-    made = None
+    made, settings = None, _without_built_in_task(settings)
     if rendering:
         with contextlib.suppress(OneiroError):
             made = _make(_resolve(replace(settings, pixels=True), factory, run_folder))
@@ -91,7 +104,10 @@ def open_single(
     with contextlib.closing(made):
         if isinstance(made, VectorEnv):
             raise OneiroError("this is a vector environment, and a single one is needed", "name one with --env")
-        yield wrap(made, settings)
+        env = wrap(made, settings)
+        if settings.task:
+            rehearse(env, settings.task)
+        yield env
 
 
 def split_env(env: Any, known_id: str | None = None) -> tuple[str | None, Factory | None]:
@@ -140,7 +156,25 @@ def missing_callable() -> OneiroError:
     )
 
 
+def _batch_factory(settings: EnvSettings, lanes: int) -> Factory | None:
+    """Return a suite's own way of stepping all lanes at once, unless something needs them one by one."""
+    prefix, colon, name = (settings.id or "").partition(":")
+    singly = settings.task or settings.workers or settings.time_limit or settings.action_repeat > 1 or settings.pixels
+    if singly or not (settings.batched and colon and prefix in SUITES and hasattr(SUITES[prefix], "make_batch")):
+        return None
+    _require_name(prefix, name)
+    return functools.partial(SUITES[prefix].make_batch, name, lanes, **settings.kwargs)  # type: ignore[attr-defined]
+
+
 def _resolve(settings: EnvSettings, factory: Factory | None, run_folder: Path | None) -> Factory:
+    if settings.task and (levels := settings.task.levels):
+        each = [
+            replace(settings, id=level.id or settings.id, kwargs=settings.kwargs | level.kwargs, task=None)
+            for level in levels
+        ]
+        # Levels that differ only in their start state share an environment.
+        owners = [each.index(one) for one in each]
+        return functools.partial(_mix, {i: _resolve(each[i], factory, run_folder) for i in owners}, owners, levels)
     if settings.id is None:
         if factory is None:
             raise missing_callable()
@@ -161,7 +195,7 @@ def _require_name(prefix: str, name: str) -> None:
 
 def _make(factory: Factory) -> Any:
     try:
-        made = factory()
+        made = as_one_env(factory())
     except OneiroError:
         raise
     except Exception as error:
@@ -178,12 +212,50 @@ def _make(factory: Factory) -> Any:
     return made
 
 
+def _mix(factories: dict[int, Factory], owners: Sequence[int], levels: Sequence[Level]) -> Any:
+    with contextlib.ExitStack() as stack:
+        made = {}
+        for owner, factory in factories.items():
+            made[owner] = _make(factory)
+            stack.callback(getattr(made[owner], "close", list))
+        each, hosted = [made[owner] for owner in owners], [isinstance(one, gymnasium.Env) for one in made.values()]
+        if any(hosted) != all(hosted) or any(isinstance(one, VectorEnv) for one in each):
+            raise OneiroError(
+                "task.levels needs single environments, either all compiled or none",
+                "in place of a vector environment, give a callable that makes one environment",
+            )
+        if all(hosted):
+            mixed: Any = Levels(each, levels)
+        else:
+            from oneiro.envs.tasks.compiled import Mix
+
+            mixed = Mix(each, levels)
+        stack.pop_all()
+    return mixed
+
+
+def _without_built_in_task(settings: EnvSettings) -> EnvSettings:
+    """A dream of a run with a task has that task built in, and it must not apply twice."""
+    has_own = settings.task and reference_of(EnvSettings(id=settings.id, kwargs=settings.kwargs)).task
+    return replace(settings, task=None) if has_own else settings
+
+
+def _compiled(simulator: Simulator, settings: EnvSettings, lanes: int) -> CompiledEnv:
+    from oneiro.envs.compiled import CompiledEnv
+    from oneiro.envs.tasks.compiled import TaskSimulator
+
+    ruled = TaskSimulator(simulator, settings.task, settings.time_limit) if settings.task else simulator
+    return CompiledEnv(ruled, settings, lanes)
+
+
 def _backend(first: gymnasium.Env | VectorEnv, factory: Factory, settings: EnvSettings, lanes: int) -> Backend:
     if isinstance(first, VectorEnv):
         if settings.workers:
             raise OneiroError("a vector environment runs its own lanes", "set env.workers=0")
         # Stepping its environments directly spares them the unseen step of `VectorLanes`.
-        return Lanes(first.envs, settings) if type(first) is SyncVectorEnv else VectorLanes(first, settings)
+        if type(first) is SyncVectorEnv:
+            return Lanes(first.envs, settings)
+        return TaskLanes(first, settings, settings.task) if settings.task else VectorLanes(first, settings)
     if settings.workers:
         from oneiro.envs.workers import Workers
 

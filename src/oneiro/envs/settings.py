@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from oneiro.core.settings import Count, Positive, Whole
+from oneiro.envs.tasks.settings import Task
 
 ImageLayout = Literal["auto", "channels_last", "channels_first", "none"]
 _Side = Annotated[int, Field(ge=8)]
@@ -13,7 +14,7 @@ _Size = Annotated[tuple[_Side, _Side], BeforeValidator(lambda v: v if isinstance
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class Problem:
     """Which problem is played. A goal fixes these settings."""
 
     id: str | None = None
@@ -25,9 +26,11 @@ class Task:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EnvSettings(Task):
-    """A task, how the agent sees it, and where it runs."""
+class EnvSettings(Problem):
+    """A problem, how the agent sees it, and where it runs."""
 
+    task: Task | None = None
+    """A [task](#a-task) for training, laid over the goal's."""
     action_repeat: Count = 1
     """Simulator steps for each action. Their rewards are summed, and they count as one step."""
     frame_stack: Count = 1
@@ -42,7 +45,13 @@ class EnvSettings(Task):
     """How to read observations with two or three axes; `none` takes them as plain numbers."""
     action_mask: bool = True
     """Honour `info["action_mask"]` where the environment gives it."""
+    batched: bool = True
+    """Let a suite step all lanes in one native call, where it can. Such a run's resume starts new episodes."""
     workers: Whole = 0
     """Processes that step the lanes; 0 steps them in this one."""
     worker_timeout: Positive = 60.0
     """Seconds that a worker may take over one step before it counts as hung."""
+
+    @property
+    def levels(self) -> int:
+        return len(self.task.levels) or 1 if self.task else 1

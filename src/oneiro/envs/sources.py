@@ -10,10 +10,11 @@ import numpy as np
 from jax import lax
 
 from oneiro.core.interfaces import Metrics, Policy, PyTree, Replay, Setup, Source, State
-from oneiro.core.step import Array, Step
+from oneiro.core.step import Array, Step, is_report, without_reports
 from oneiro.envs.acting import draw_noise
 from oneiro.envs.compiled import CompiledEnv, Position
 from oneiro.envs.compiled_faults import first_fault
+from oneiro.envs.tasks.referee import FAILURE, SUCCESS, TIMEOUT
 from oneiro.numerics.sharding import replicate, spread
 
 Work = Callable[[Any, Source], tuple[Any, Any]]
@@ -30,6 +31,13 @@ class Tally(NamedTuple):
     episodes: Array = 0
     returns: Array = 0.0
     lengths: Array = 0.0
+    totals: dict[str, Array] = {}  # noqa: RUF012
+    """By the name of a metric, what a task reported at the ends of episodes."""
+
+    @classmethod
+    def before(cls, step: Step) -> "Tally":
+        """Return zeros with a place for all that rows like `step` add."""
+        return cls(totals=dict.fromkeys(_reported(step), 0.0))
 
     def add(self, rows: Step) -> "Tally":
         return Tally(
@@ -38,7 +46,16 @@ class Tally(NamedTuple):
             self.episodes + rows.last.sum(),
             self.returns + (rows.last * rows.extras["score"]).sum(),
             self.lengths + (rows.last * rows.extras["elapsed"]).sum(),
+            {name: self.totals.get(name, 0.0) + (rows.last * x).sum() for name, x in _reported(rows).items()},
         )
+
+
+def _reported(rows: Step) -> dict[str, Array]:
+    reports = {key: value for key, value in rows.extras.items() if is_report(key)}
+    if (outcome := reports.pop("outcome", None)) is None:
+        return reports
+    numbers = {"success": SUCCESS, "failure": FAILURE, "timeout": TIMEOUT}
+    return reports | {f"episode/{name}": outcome == number for name, number in numbers.items()}
 
 
 class TracedSource:
@@ -119,5 +136,5 @@ def compiled(update: Callable[..., Any], setup_index: int, options: tuple) -> Ca
 
 def _remember(replay: Replay | None, carry: PyTree, rollout: Step, carries: PyTree) -> tuple[PyTree, Step]:
     if replay:
-        replay.add(jax.tree.map(lambda x: x[:-1], rollout), carries)
+        replay.add(jax.tree.map(lambda x: x[:-1], without_reports(rollout)), carries)
     return carry, rollout

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from oneiro.core.errors import OneiroError, blaming
+from oneiro.core.errors import OneiroError, blaming, warn
 from oneiro.core.registry import SUITES
 from oneiro.core.spaces import to_json
 from oneiro.data.cache import cached
@@ -34,6 +34,9 @@ def take_in(data: DataSettings, env: EnvSettings, codec: Codec | None) -> Intake
             f"{data.path} was recorded with an action repeat of {recorded.action_repeat}, not {env.action_repeat}",
             f"they fit only a run with env.action_repeat={recorded.action_repeat}",
         )
+    paid, wanted = (each.task.rewards if each.task else {} for each in (recorded, env))
+    if data.use == "prefill" and paid != wanted:
+        warn(f"{data.path} was not recorded under this task's rewards, and keeps its own in the replay")
     seeing = codec
     if seeing is None:
         layout = recorded.images if env.images == "auto" else env.images
@@ -57,7 +60,10 @@ def take_in(data: DataSettings, env: EnvSettings, codec: Codec | None) -> Intake
         to_action = recorded_spaces.action_converter(codec, cache.prev_action)
 
     # An id that would import a module is the user's to give, not a dataset's.
-    prefix, colon, _ = (recorded.id or "").partition(":")
-    is_whole = codec.observations.space == about.observation_space and (not colon or prefix in SUITES)
-    original = replace(env, id=recorded.id, kwargs=recorded.kwargs, time_limit=recorded.time_limit) if is_whole else env
+    ids = [each.id or "" for each in (recorded, *(recorded.task.levels if recorded.task else ()))]
+    imports = any(":" in each and each.partition(":")[0] not in SUITES for each in ids)
+    original = env
+    if codec.observations.space == about.observation_space and not imports:
+        task = recorded.task or env.task
+        original = replace(env, id=recorded.id, kwargs=recorded.kwargs, time_limit=recorded.time_limit, task=task)
     return Intake(Recordings(cache, codec.spec, to_action, cache.episodes), codec, env, original)

@@ -28,17 +28,18 @@ class _DreamSuite:
     def reference(self, name: str, settings: EnvSettings) -> EnvSettings:
         """Return the environment that the model learned from, seen as the model saw it and then as `settings` say.
 
-        Where that has no id, or more observations than the model has, the dream's own id stands for it.
+        Where that has no id, or shows an actor more than the model has, the dream's own id stands for it.
         """
         files = RunFiles(name)
         real = files.recipe.original_env
         model = files.model_of(state_shapes(files.recipe.learner, files.setup))
-        if real.id is None or model.spec.obs != files.codec.spec.obs:
+        if real.id is None or not set(files.codec.spec.public.obs) <= set(model.spec.obs):
             real = replace(real, id=settings.id, kwargs=settings.kwargs, time_limit=None)
         return replace(
             real,
             time_limit=settings.time_limit * real.action_repeat if settings.time_limit else real.time_limit,
             action_repeat=settings.action_repeat * real.action_repeat,
+            task=real.task or settings.task,
             frame_stack=settings.frame_stack,
             resize=settings.resize or real.resize,
             grey=settings.grey or real.grey,

@@ -4,7 +4,7 @@ import contextlib
 import statistics
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +12,13 @@ import numpy as np
 from oneiro.core.errors import Interrupted, OneiroError, warn
 from oneiro.core.interfaces import Policy, PyTree, Setup, Source
 from oneiro.core.spec import Spec
+from oneiro.core.step import Array
 from oneiro.envs.collection import Collector, make_collector
 from oneiro.envs.make import Factory, open_env
 from oneiro.envs.settings import EnvSettings
+from oneiro.envs.tasks.settings import OUTCOMES
 from oneiro.numerics.statistics import mean_interval
-from oneiro.runs.goal import Actions, Goal, Metric
+from oneiro.runs.goal import Actions, Goal
 
 _HOST_LANES, _COMPILED_LANES = 20, 1000
 _VERY_MANY = 10_000
@@ -33,6 +35,11 @@ class Report:
     cut: int
     """How many episodes had not ended at the goal's `max_steps`."""
     goal: Goal
+    outcomes: list[str] = field(default_factory=list)
+    """`success`, `failure`, `timeout` or `none`; empty, like the next two, unless the goal's task defines them."""
+    levels: list[str] = field(default_factory=list)
+    signals: dict[str, list[float]] = field(default_factory=dict)
+    """The final values."""
 
     def __repr__(self) -> str:
         return f"Report(mean_return={self.mean_return:.6g}, episodes={self.episodes}, passed={self.passed})"
@@ -59,15 +66,40 @@ class Report:
         return mean_interval(self.returns)
 
     @property
+    def success_rate(self) -> float | None:
+        """None unless the goal's task says what success is."""
+        return self.outcomes.count("success") / self.episodes if self.outcomes else None
+
+    @property
+    def by_level(self) -> dict[str, dict[str, float]]:
+        """The `episodes`, `mean_return` and `success_rate` of each level that was played."""
+        summary = {}
+        for level in sorted(set(self.levels)):
+            played = [episode for episode, its_level in enumerate(self.levels) if its_level == level]
+            summary[level] = {"episodes": len(played), "mean_return": statistics.fmean(self.returns[i] for i in played)}
+            if self.outcomes:
+                summary[level]["success_rate"] = statistics.fmean(self.outcomes[i] == "success" for i in played)
+        return summary
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """All that a goal can have a condition on."""
+        metrics = {"mean_length": self.mean_length}
+        for name, values in ({"return": self.returns} | self.signals).items():
+            metrics |= {
+                f"mean_{name}": statistics.fmean(values),
+                f"min_{name}": min(values),
+                f"max_{name}": max(values),
+            }
+        if (rate := self.success_rate) is not None:
+            worst = min((level["success_rate"] for level in self.by_level.values()), default=rate)
+            metrics |= {"success_rate": rate, "worst_success_rate": worst}
+        return metrics
+
+    @property
     def passed(self) -> bool | None:
         """Whether the goal's conditions hold; None without any."""
-        metrics: dict[Metric, float] = {
-            "mean_return": self.mean_return,
-            "min_return": min(self.returns),
-            "max_return": max(self.returns),
-            "mean_length": self.mean_length,
-        }
-        return self.goal.met_by(metrics)
+        return self.goal.met_by(self.metrics)
 
 
 @contextlib.contextmanager
@@ -81,11 +113,11 @@ def open_for_evaluation(
     lanes, compiled_lanes = (-(-episodes // -(-episodes // most)) for most in (most_host_lanes, _COMPILED_LANES))
     with open_env(settings, factory, lanes, compiled_lanes=compiled_lanes, run_folder=run_folder) as env:
         require_spec(settings.id or "the environment", env.codec.spec, setup.spec)
-        yield make_collector(env, Setup(setup.spec, env.lanes))
+        yield make_collector(env, Setup(env.codec.spec, env.lanes))
 
 
 def require_spec(name: str, found: Spec, wanted: Spec) -> None:
-    if found != wanted:
+    if found.public != wanted.public:
         raise OneiroError(
             f"{name} does not have the spaces that the agent trains on",
             f"it has {found}",
@@ -102,9 +134,17 @@ def play(collector: Collector, policy: Policy, goal: Goal, stop: threading.Event
     for start in range(0, goal.episodes, lanes):
         collector.start(goal.first_seed + start + np.arange(lanes, dtype=np.int32), once=True)
         rounds.append(_play_round(collector, policy, goal.max_steps, stop))
-    returns, lengths, ended = (np.concatenate(column)[: goal.episodes] for column in zip(*rounds, strict=True))
+    ends = {key: np.concatenate([each[key] for each in rounds])[: goal.episodes].tolist() for key in rounds[0]}
     seeds = list(range(goal.first_seed, goal.first_seed + goal.episodes))
-    return Report(seeds, returns.tolist(), lengths.tolist(), int((~ended).sum()), goal)
+    report = Report(seeds, ends["score"], ends["elapsed"], ends["last"].count(False), goal)
+    if not (task := goal.task) or "outcome" not in ends:  # A dream knows nothing of the task that it learned under.
+        return report
+    return replace(
+        report,
+        outcomes=[OUTCOMES[number] for number in ends["outcome"]] if task.success else [],
+        levels=[str(task.levels[number]) for number in ends.get("level", ())],
+        signals={name: ends[f"signal/{name}"] for name in task.signals},
+    )
 
 
 def warn_of_cuts(report: Report) -> None:
@@ -117,21 +157,21 @@ def warn_of_cuts(report: Report) -> None:
 
 def _play_round(
     collector: Collector, policy: Policy, limit: int, stop: threading.Event | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> dict[str, np.ndarray]:
+    """Return what `_some_rows` gives of each lane's final row."""
     lanes = np.arange(collector.setup.lanes)
-    returns, lengths, ended = np.zeros(len(lanes)), np.zeros(len(lanes), int), np.zeros(len(lanes), bool)
+    ends, done = dict[str, np.ndarray](), np.zeros(len(lanes), bool)
     state = (policy, policy.initial(len(lanes)))
-    while not (done := lengths > 0).all():
+    while not done.all():
         if stop and stop.is_set():
             raise Interrupted
-        state, (last, score, elapsed), _ = collector.run(_some_rows, state, 0.0)
-        over = last | (elapsed >= limit)
-        fresh = over.any(0) & ~done
-        at_end = (over.argmax(0)[fresh], lanes[fresh])
-        returns[fresh], lengths[fresh], ended[fresh] = score[at_end], elapsed[at_end], last[at_end]
-    return returns, lengths, ended
+        state, rows, _ = collector.run(_some_rows, state, 0.0)
+        over = rows["last"] | (rows["elapsed"] >= limit)
+        ends = {key: np.where(done, ends.get(key, x[0]), x[over.argmax(0), lanes]) for key, x in rows.items()}
+        done |= over.any(0)
+    return ends
 
 
-def _some_rows(state: tuple[Policy, PyTree], source: Source) -> tuple[PyTree, PyTree]:
+def _some_rows(state: tuple[Policy, PyTree], source: Source) -> tuple[PyTree, dict[str, Array]]:
     carry, rows = source.collect(*state, _ROWS_BETWEEN_LOOKS)
-    return (state[0], carry), (rows.last, rows.extras["score"], rows.extras["elapsed"])
+    return (state[0], carry), {key: x for key, x in rows.extras.items() if x.ndim == 2} | {"last": rows.last}

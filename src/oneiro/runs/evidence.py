@@ -100,6 +100,8 @@ def play_goal(
     with open_goal_env(files.recipe, goal, files.codec.spec, files.factory, files.path, env) as collector:
         report = play(collector, files.placed(policy, collector.codec), goal, stop)
     warn_of_cuts(report)
+    if goal.conditions and report.passed is None:
+        warn(f"a dream has no signals or outcomes, so it cannot show whether {goal.conditions}")
     return report
 
 
@@ -127,7 +129,7 @@ def chosen_task(recipe: Recipe, goal: Goal, factory: Factory | None, env: Any) -
 
 def goal_task(recipe: Recipe, goal: Goal) -> EnvSettings:
     """Return the environment that the goal is judged in, as the recipe's agent sees it."""
-    original = recipe.original_env
+    original = replace(recipe.original_env, task=goal.judging(recipe.original_env.task))
     if goal.env and goal.env.id:
         return replace(moved_to(original, goal.env.id, goal.env.kwargs), time_limit=goal.env.time_limit)
     given = {name: value for name, value in vars(goal.env).items() if value} if goal.env else {}
@@ -139,11 +141,12 @@ def describe_evidence(
 ) -> dict[str, Any]:
     """Return the content of evidence.json. A run without an environment or an agent has played no episodes."""
     goal, step = recipe.protocol, checkpoint.ledger.steps
-    episodes = zip(report.seeds, report.returns, report.lengths, strict=True) if report else ()
+    of_task = {"metrics": report.metrics, "levels": report.by_level} if report and goal.task else {}
     return {
         "passed": report and report.passed,
         "mean_return": report and report.mean_return,
         "interval": list(report.interval) if report and report.interval else None,
+        **of_task,
         "goal": settings.dump(goal) if recipe.goal else None,
         "within_budget": step <= recipe.step_limit if recipe.step_limit else None,
         "env": report and goal_task(recipe, goal).id,
@@ -152,8 +155,15 @@ def describe_evidence(
         "cut": report.cut if report else 0,
         "checkpoint": {"step": step, "sha256": checkpoint.sha256},
         "held_out": held_out,
-        "episodes": [{"seed": seed, "return": score, "length": length} for seed, score, length in episodes],
+        "episodes": _episodes(report) if report else [],
     }
+
+
+def _episodes(report: Report) -> list[dict[str, Any]]:
+    columns: dict[str, list[Any]] = {"seed": report.seeds, "return": report.returns, "length": report.lengths}
+    columns |= {"outcome": report.outcomes, "level": report.levels}
+    columns["signals"] = [dict(zip(report.signals, x, strict=True)) for x in zip(*report.signals.values(), strict=True)]
+    return [{name: x[episode] for name, x in columns.items() if x} for episode in range(report.episodes)]
 
 
 def verify(run: RunLike, *, env: str | Factory | None = None) -> tuple[Report | None, list[str]]:

@@ -11,7 +11,7 @@ import numpy as np
 from oneiro.core.errors import OneiroError, warn
 from oneiro.core.interfaces import PyTree, ReplayPlan, Setup
 from oneiro.core.spec import DTYPES
-from oneiro.core.step import Step
+from oneiro.core.step import Step, without_reports
 from oneiro.data.allocation import columns, host_ring, size_in_bytes, spilled
 from oneiro.data.replay import Ring
 from oneiro.runs import machine
@@ -34,7 +34,7 @@ class ReplayHome:
 
     def empty(self, step: Step, folder: Path) -> Ring:
         """Return a replay on the host, for rows like `step`."""
-        tables = columns(self.plan, self.setup.spec, step, self.carry)
+        tables = columns(self.plan, self.setup.spec, without_reports(step), self.carry)
         return host_ring(self.plan, self.setup.spec, self.setup.lanes, tables, self.budget, folder)
 
 

@@ -25,6 +25,9 @@ class Window:
         for name, value in metrics.items():
             total, count = self.metrics.get(name, (0.0, 0))
             self.metrics[name] = (total + value, count + 1)
+        for name, value in tally.totals.items() if tally.episodes else ():
+            total, count = self.metrics.get(name, (0.0, 0))
+            self.metrics[name] = (total + float(value), count + int(tally.episodes))
 
     def means(self) -> dict[str, Any]:
         means = {name: total / count for name, (total, count) in sorted(self.metrics.items())}
@@ -55,11 +58,17 @@ class Ledger:
     best_score: float | None = None
     evaluations_since_gain: int = 0
     goal_met: bool = False
+    horizon_episodes: int | None = None
+    """Used where the run began with a budget of episodes and none of steps."""
+    suite_log: dict[str, Any] = field(default_factory=dict)
+    """The memory of a suite's own `training_log`."""
 
     def progress_after(self, spent: int) -> float:
         """How much has passed of the horizon that `spent` steps leave. It goes above 1 in an extended run."""
         if self.horizon_steps:
             return (self.steps - spent) / max(1, self.horizon_steps - spent)
+        if self.horizon_episodes:
+            return self.episodes / self.horizon_episodes
         return self.seconds / (self.horizon_seconds or 1)
 
     def due(self, every: int | None, since: int) -> bool:

@@ -8,13 +8,14 @@ from typing import Any, Literal
 from oneiro.core import settings
 from oneiro.core.errors import OneiroError, blaming
 from oneiro.core.interfaces import Algorithm
-from oneiro.core.registry import ALGORITHMS
+from oneiro.core.registry import ALGORITHMS, SUITES
 from oneiro.core.settings import Count, Positive, Whole
 from oneiro.data.settings import DataSettings
 from oneiro.envs.make import reference_of
 from oneiro.envs.settings import EnvSettings
+from oneiro.envs.tasks.settings import Task
 from oneiro.runs.goal import Goal
-from oneiro.runs.sheets import Sheet, flatten, overlay
+from oneiro.runs.sheets import Sheet, flatten, merged, overlay
 
 _DEFAULT_STEPS, _DEFAULT_UPDATES = 100_000, 3000
 _OFFLINE_TRAINER = {"log_every": 20, "eval_every": 500}
@@ -65,7 +66,9 @@ class RunSettings:
     """The budget in environment steps, or in updates on recordings. With no `minutes` either, it is the goal's budget
     or 100,000 steps, or 3,000 updates."""
     minutes: Positive | None = None
-    """A wall-clock budget. With both, the first to run out ends training."""
+    """A wall-clock budget. Of several budgets, the first to run out ends training."""
+    episodes: Count | None = None
+    """A budget of training episodes. With no budget at all, it is the suite's own, where it has one."""
     env: EnvSettings = field(default_factory=EnvSettings)
     data: DataSettings | None = None
     """Recordings: a path, or a [section](#the-data)."""
@@ -110,6 +113,8 @@ class Recipe(RunSettings):
         """Return the plain data that resolves to this same recipe."""
         rest = RunSettings(**{part.name: getattr(self, part.name) for part in dataclasses.fields(RunSettings)})
         values = settings.dump(rest)
+        if self.env.task == self.protocol.task:
+            values["env"]["task"] = None
         last = {name: values.pop(name) for name in ("trainer", "goal")}
         return values | {"algo": {"name": self.algo_name} | settings.dump(self.algo)} | last
 
@@ -142,11 +147,30 @@ def resolve(sheet: Sheet) -> Recipe:
             env, id=task.id, kwargs=task.kwargs | env.kwargs, time_limit=env.time_limit or task.time_limit
         )
         recipe = dataclasses.replace(recipe, env=env)
-    recipe = _settle_data(recipe, values)
-    if recipe.steps is None and recipe.minutes is None:
+    if recipe.env.id and hasattr(algo, "check_env_id"):
+        algo.check_env_id(recipe.env.id)
+    recipe = _settle_data(_settle_task(recipe, values, sheet.origins), values)
+    if recipe.episodes and recipe.is_offline:
+        raise OneiroError("training on recordings plays no episodes", "give steps or minutes in place of episodes")
+    if recipe.steps is None and recipe.minutes is None and recipe.episodes is None:
+        prefix, colon, env_name = (recipe.env.id or "").partition(":")
+        own = getattr(SUITES[prefix], "episodes", None) if colon and prefix in SUITES else None
+        if own and not recipe.is_offline and not recipe.step_limit and (episodes := own(env_name)):
+            return dataclasses.replace(recipe, episodes=episodes)
         steps = _DEFAULT_UPDATES if recipe.is_offline else recipe.step_limit or _DEFAULT_STEPS
         recipe = dataclasses.replace(recipe, steps=steps)
     return recipe
+
+
+def _settle_task(recipe: Recipe, values: Mapping[str, Any], origins: Mapping[str, str]) -> Recipe:
+    """Lay the recipe's task over the goal's, and check each."""
+    settings.refuse(recipe.protocol.mistakes(), "goal.", origins)
+    task = recipe.env.task or recipe.protocol.task
+    if recipe.env.task and recipe.protocol.task:
+        both = merged(settings.dump(recipe.protocol.task), values["env"]["task"])
+        task = settings.build(Task, both, prefix="env.task.", origins=origins)
+    settings.refuse(task.mistakes() if task else (), "env.task.", origins)
+    return dataclasses.replace(recipe, env=dataclasses.replace(recipe.env, task=task))
 
 
 def _settle_data(recipe: Recipe, values: Mapping[str, Any]) -> Recipe:
@@ -184,6 +208,7 @@ _FREE_ON_RESUME = (
     "description",
     "steps",
     "minutes",
+    "episodes",
     "data.path",
     "env.workers",
     "env.worker_timeout",

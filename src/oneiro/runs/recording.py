@@ -14,7 +14,7 @@ import numpy as np
 
 from oneiro.core.episode import Episode
 from oneiro.core.errors import OneiroError, TrainingError, describe
-from oneiro.core.settings import build, dump
+from oneiro.core.settings import build, dump, refuse
 from oneiro.core.spaces import FlatSpace
 from oneiro.data.columns import pieces
 from oneiro.data.dataset import Dataset
@@ -23,6 +23,7 @@ from oneiro.data.reading import About
 from oneiro.envs.make import open_single
 from oneiro.envs.seeds import recording_seeds
 from oneiro.envs.settings import EnvSettings
+from oneiro.envs.tasks.single import REPORT
 
 _RECORDED_SETTINGS = ("id", "kwargs", "time_limit", "action_repeat", "pixels", "images")
 
@@ -37,8 +38,13 @@ class RandomAgent:
         self._space.seed(seed + 2**32)  # With the episode's own seed, it would share the environment's numbers.
 
     def act(self, obs: Any, info: dict[str, Any]) -> Any:
-        mask = info.get("action_mask")
-        return self._space.sample() if mask is None else self._space.sample(np.asarray(mask, np.int8))
+        if (mask := info.get("action_mask")) is None:
+            return self._space.sample()
+        space, mask = self._space, np.asarray(mask, np.int8).ravel()
+        if not isinstance(space, gymnasium.spaces.MultiDiscrete):
+            return space.sample(mask)
+        parts = np.split(mask, np.cumsum(space.nvec)[:-1])
+        return space.start + np.reshape([space.np_random.choice(np.flatnonzero(part)) for part in parts], space.shape)
 
 
 class Take:
@@ -81,7 +87,9 @@ class Take:
 
 def open_writer(out: Path, env: gymnasium.Env, settings: EnvSettings) -> Writer:
     rate = env.metadata.get("render_fps")
-    stored = {name: dump(settings)[name] for name in _RECORDED_SETTINGS}
+    stored = {name: dump(settings)[name] for name in _RECORDED_SETTINGS} | (
+        {"task": dump(settings.task, brief=True)} if settings.task else {}
+    )
     about = About("oneiro", rate and rate / settings.action_repeat, env.observation_space, env.action_space, stored)
     try:
         return Writer(out, about)
@@ -91,8 +99,11 @@ def open_writer(out: Path, env: gymnasium.Env, settings: EnvSettings) -> Writer:
 
 def record(
     env: gymnasium.Env, settings: EnvSettings, agent: Any, out: Path, *, episodes: int, seed: int, max_steps: int
-) -> Iterator[Episode]:
-    """Append episodes to `out`, and yield each once it is stored. Seeds that `out` already holds are passed over."""
+) -> Iterator[tuple[Episode, float]]:
+    """Append episodes to `out`, and yield each once it is stored, with the environment's own return.
+
+    Seeds that `out` already holds are passed over.
+    """
     writer = open_writer(out, env, settings)
     held = Folder(out).seeds()
     for episode_seed in itertools.islice((each for each in recording_seeds(seed) if each not in held), episodes):
@@ -106,11 +117,13 @@ def record(
                     obs, reward, terminated, truncated, info = env.step(copy.deepcopy(action))
                     take.add(action, reward, obs)
                 writer.append(episode := take.episode(terminated=bool(terminated)))
-        yield episode
+        yield episode, info[REPORT]["score"] if settings.task and REPORT in info else sum(take.rewards)
 
 
 def recorded_env(about: About) -> EnvSettings:
-    return build(EnvSettings, about.env or {}, prefix="the dataset's env.")
+    settings = build(EnvSettings, about.env or {}, prefix="the dataset's env.")
+    refuse(settings.task.mistakes() if settings.task else (), "the dataset's env.task.", {})
+    return settings
 
 
 def repeat(dataset: Dataset, indices: Iterable[int], env_id: str | None) -> dict[int, str]:

@@ -17,7 +17,7 @@ from oneiro.envs.collection import Collector, make_collector
 from oneiro.envs.compiled import CompiledEnv
 from oneiro.envs.host import HostEnv
 from oneiro.envs.make import Factory, moved_to, open_env
-from oneiro.envs.settings import EnvSettings, Task
+from oneiro.envs.settings import EnvSettings, Problem
 from oneiro.numerics.words import hashed_words
 from oneiro.runs import machine
 from oneiro.runs.data_intake import take_in
@@ -161,7 +161,7 @@ def _selection_env(recipe: Recipe) -> EnvSettings:
 def _check_kwargs(recipe: Recipe) -> None:
     """Evidence and resumes build the environment from config.yaml, so its arguments must survive storing."""
     values = recipe.to_values()
-    sections: list[tuple[str, Task, Any]] = [("env", recipe.env, values["env"])]
+    sections: list[tuple[str, Problem, Any]] = [("env", recipe.env, values["env"])]
     if recipe.goal and recipe.goal.env:
         sections.append(("goal.env", recipe.goal.env, values["goal"]["env"]))
     for section, task, stored in sections:

@@ -13,11 +13,12 @@ from oneiro.agents.rescaled import rescaled
 from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import Policy, PyTree, Recorded, Setup, WorldModel
 from oneiro.core.settings import build
-from oneiro.core.spaces import from_json
+from oneiro.core.spaces import Choices, from_json
 from oneiro.data.starts import Starts, stored_starts
 from oneiro.envs.codec import Codec
 from oneiro.envs.make import Factory
 from oneiro.envs.settings import EnvSettings
+from oneiro.envs.tasks.settings import Task
 from oneiro.models.model import Model
 from oneiro.numerics.trees import fill_tree
 from oneiro.runs import folder
@@ -29,6 +30,7 @@ from oneiro.runs.recipe import resolve
 from oneiro.runs.sheets import Sheet
 from oneiro.runs.states import state_shapes
 from oneiro.runs.storage import read_json
+from oneiro.runs.task_agent import TaskAgent
 from oneiro.runs.yaml_files import read_yaml
 
 CheckpointChoice = Literal["best", "latest"] | int
@@ -181,15 +183,24 @@ class Run:
         return read_metrics(self.path)
 
     def agent(
-        self, deterministic: bool = True, *, checkpoint: CheckpointChoice = "best", seed: int | None = None
+        self,
+        deterministic: bool = True,
+        *,
+        checkpoint: CheckpointChoice = "best",
+        seed: int | None = None,
+        in_task: bool = False,
     ) -> Agent:
         """Return the agent of the best checkpoint, of the latest, or of the one at a given step.
 
-        Unless `deterministic`, it draws its actions, from a random stream that `seed` fixes.
+        Unless `deterministic`, it draws its actions, from a random stream that `seed` fixes. It plays the
+        environment without the run's task, or with `in_task`, in the task's spaces, which dreams and recordings have.
         """
         files = self._files
         policy = files.policy(files.checkpoint(checkpoint), greedy=deterministic)
-        return Agent(policy, files.codec, files.recipe.env, seed, needs_mask=bool(files.info.get("action_mask")))
+        task, needs_mask = files.recipe.original_env.task or Task(), bool(files.info.get("action_mask"))
+        is_plain = not (task.inputs or isinstance(files.codec.actions.space, Choices))
+        kind = Agent if in_task or is_plain else functools.partial(TaskAgent, task)
+        return kind(policy, files.codec, files.recipe.env, seed, needs_mask=needs_mask)
 
     def world_model(self, *, checkpoint: CheckpointChoice = "best", seed: int | None = None) -> Model:
         """Return the world model of a checkpoint. It draws what it is unsure of from a stream that `seed` fixes."""

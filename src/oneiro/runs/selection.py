@@ -8,14 +8,16 @@ from oneiro.core.interfaces import PyTree, Setup
 from oneiro.data.recordings import Recordings
 from oneiro.envs import seeds
 from oneiro.envs.collection import Collector
+from oneiro.envs.tasks.settings import Task
 from oneiro.runs.evaluation import play, warn_of_cuts
+from oneiro.runs.goal import SUCCESS_METRICS
 from oneiro.runs.held_out import validation_metrics
 from oneiro.runs.recipe import Recipe
 
 
 class Verdict(NamedTuple):
     score: float
-    """The mean return where there is an environment, or else the held-out loss, negated."""
+    """The goal's ranking metric where there is an environment, or else the held-out loss, negated."""
     metrics: dict[str, float]
     passed: bool
 
@@ -33,9 +35,12 @@ class Selector:
         metrics = {f"validation/{name}": value for name, value in measured.items()}
         if self.evaluator is None:
             return Verdict(-measured["loss"], metrics, False)
-        goal = replace(self.recipe.protocol, episodes=self.recipe.trainer.eval_episodes, first_seed=seeds.SELECTION)
+        episodes = max(self.recipe.trainer.eval_episodes, len((self.recipe.protocol.task or Task()).levels))
+        goal = replace(self.recipe.protocol, episodes=episodes, first_seed=seeds.SELECTION)
         report = play(self.evaluator, learner.policy(state, greedy=goal.actions == "greedy"), goal, stop)
         if is_first:
             warn_of_cuts(report)
         metrics |= {"eval/return": report.mean_return, "eval/length": report.mean_length}
-        return Verdict(report.mean_return, metrics, bool(report.passed))
+        found = report.metrics
+        metrics |= {f"eval/{name}": found[name] for name in (*SUCCESS_METRICS, *goal.signal_metrics) if name in found}
+        return Verdict(found.get(goal.ranking, report.mean_return), metrics, bool(report.passed))

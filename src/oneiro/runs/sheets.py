@@ -79,7 +79,7 @@ def overlay(
     places = {
         key: place for key, place in places.items() if not any(f"{name}.".startswith(f"{key}.") for name in replaced)
     }
-    return Sheet(_merged(kept, changes), places | dict(origins))
+    return Sheet(merged(kept, changes), places | dict(origins))
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -131,11 +131,11 @@ def _nested(values: Mapping[str, Any], prefix: str, origins: Mapping[str, str]) 
             for twice in earlier.keys() & later.keys():
                 place = origins.get(twice)
                 raise OneiroError(f"{twice} is set twice" + (f" ({place})" if place else ""), "keep one")
-        result = _merged(result, {head: value})
+        result = merged(result, {head: value})
     return result
 
 
-def _merged(old: Any, new: Any) -> Any:
+def merged(old: Any, new: Any) -> Any:
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
-    return old | {key: _merged(old.get(key), value) for key, value in new.items()}
+    return old | {key: merged(old.get(key), value) for key, value in new.items()}

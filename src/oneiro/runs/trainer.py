@@ -24,6 +24,7 @@ from oneiro.runs.rig import Rig
 from oneiro.runs.selection import Selector
 
 _RECENT_ADVANCES = 10
+_BUDGETS = ("steps", "minutes", "episodes")
 
 
 class Trainer:
@@ -59,7 +60,7 @@ class Trainer:
                 self._save()
                 raise
             self._save()
-            if self._stage.steps and self._stage is not self._stages[-1] and reason in ("steps", "minutes"):
+            if self._stage.steps and self._stage is not self._stages[-1] and reason in _BUDGETS:
                 warn(f"the budget ran out in the stage {self._stage.name}, before learning began; give a larger one")
             # The checkpoint does not know of this row, so a resume drops it and goes on with the same window.
             self._write_row()
@@ -187,13 +188,14 @@ class Trainer:
     def _progress(self, metrics: dict[str, float]) -> Progress:
         ledger, recipe = self.ledger, self._recipe
         used = max(ledger.steps / (recipe.steps or math.inf), ledger.seconds / 60 / (recipe.minutes or math.inf))
+        used = max(used, ledger.episodes / (recipe.episodes or math.inf))
         episodes = sum(int(tally.episodes) for tally in self._recent)
         return Progress(
             run=self._path,
             steps=ledger.steps,
             episodes=ledger.episodes,
             seconds=ledger.seconds,
-            fraction=1.0 if reason_to_stop(recipe, ledger) in ("steps", "minutes") else used,
+            fraction=1.0 if reason_to_stop(recipe, ledger) in _BUDGETS else used,
             stage=self._stage.name,
             mean_return=sum(float(tally.returns) for tally in self._recent) / episodes if episodes else None,
             metrics=metrics,
@@ -201,7 +203,7 @@ class Trainer:
 
 
 def reason_to_stop(recipe: Recipe, ledger: Ledger) -> str | None:
-    """Return which of steps, minutes, goal and plateau ends training here, if any does."""
+    """Return which of steps, minutes, episodes, goal and plateau ends training here, if any does."""
     settings, limit = recipe.trainer, recipe.step_limit
     # `steps` may be passed by part of an advance, but never so that the goal's budget is.
     near_limit = limit and recipe.steps and recipe.steps <= limit < ledger.steps + ledger.advance_rows
@@ -210,5 +212,6 @@ def reason_to_stop(recipe: Recipe, ledger: Ledger) -> str | None:
         "plateau": settings.patience and ledger.evaluations_since_gain >= settings.patience,
         "steps": near_limit or (recipe.steps and ledger.steps >= recipe.steps),
         "minutes": recipe.minutes and ledger.seconds >= 60 * recipe.minutes,
+        "episodes": recipe.episodes and ledger.episodes >= recipe.episodes,
     }
     return next((reason for reason, holds in reasons.items() if holds), None)

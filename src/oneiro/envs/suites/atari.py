@@ -68,7 +68,7 @@ class AtariGame(gymnasium.Env):
             if ale.game_over():
                 ale.reset_game()
         self._screens[:] = ale.getScreenRGB()
-        return self._observe(), {}
+        return self._observe(), {"lives": ale.lives()}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
         ale, rules, reward = self._ale, self._rules, 0.0
@@ -83,10 +83,14 @@ class AtariGame(gymnasium.Env):
             if frame >= rules.repeat - 2:
                 self._screens = self._screens[::-1]
                 ale.getScreenRGB(self._screens[0])
-        return self._observe(), reward, terminated, truncated, {}
+        return self._observe(), reward, terminated, truncated, {"lives": ale.lives()}
 
     def render(self) -> Any:
         return self._screens[0].copy()
+
+    def get_ram(self) -> np.ndarray:
+        """Return the console's 128 bytes, whose addresses 0x80 to 0xFF are counted from 0."""
+        return self._ale.getRAM()
 
     def get_action_meanings(self) -> list[str]:
         return [action.name for action in self._actions]
@@ -101,6 +105,10 @@ class AtariGame(gymnasium.Env):
 
 
 class _AtariSuite:
+    """Atari 2600 games, from the Arcade Learning Environment."""
+
+    extra, package = "atari", "ale_py"
+
     def names(self) -> Sequence[str]:
         ale_py = import_extra("ale_py", "atari")
         # These four need two players, and the emulator ends the process when asked to load one.

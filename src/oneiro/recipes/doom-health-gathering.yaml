@@ -1,0 +1,3 @@
+extends: doom-defend-the-center
+description: PPO on ViZDoom's Health Gathering. It has not been run to its goal.
+goal: doom-health-gathering
