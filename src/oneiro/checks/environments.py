@@ -1,12 +1,14 @@
 """Check that an environment gives what training, evidence and exact resume rely on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from oneiro.core.interfaces import PyTree, Setup, Source
+from oneiro.core.registry import SUITES
 from oneiro.core.spec import DTYPES, Field, Spec
 from oneiro.core.step import Action, Array, Step
 from oneiro.envs.collection import make_collector
@@ -39,10 +41,25 @@ class _RandomPolicy:
         return None, action, {}
 
 
-def check_env(env: str | Factory, *, rows: int = 300) -> None:
-    """Play random actions in an id or a callable: the rows must follow `Step`, repeat by seed, and resume."""
+def check_env(env: str | Factory, *, rows: int = 300, **kwargs: Any) -> None:
+    """Play random actions in an id or a callable: the rows must follow `Step`, repeat by seed, and resume.
+
+    Other keywords go to its constructor. A suite's own batch need not resume, but each of its lanes must start with
+    the episode that a single environment plays from that seed, since evidence is made of those.
+    """
     env_id, factory = split_env(env)
-    with open_env(EnvSettings(id=env_id), factory, lanes=3) as opened:
+    settings = EnvSettings(id=env_id, kwargs=kwargs)
+    singly = _play(replace(settings, batched=False), factory, rows, resumes=True)
+    prefix = (env_id or "").partition(":")[0]
+    if prefix in SUITES and hasattr(SUITES[prefix], "make_batch"):
+        together = _play(settings, factory, rows, resumes=False)
+        at_first = singly.first.cumsum(0) == 1
+        same = _equal(*jax.tree.map(lambda column: column[at_first], (singly, together)))
+        assert same, "the batch's first episodes are not those of single environments with the same seeds"
+
+
+def _play(settings: EnvSettings, factory: Factory | None, rows: int, *, resumes: bool) -> Step:
+    with open_env(settings, factory, lanes=3) as opened:
         spec = opened.codec.spec
         collector = make_collector(opened, Setup(spec, opened.lanes))
 
@@ -57,8 +74,9 @@ def check_env(env: str | Factory, *, rows: int = 300) -> None:
         _check_rows(beginning, spec)
         collector.start(training_seeds(0, opened.lanes))
         assert _equal(more(), beginning), "the same seeds and actions gave other episodes; use self.np_random"
-        resumed = collector.restore(saved) and _equal(more(), continuation)
+        resumed = not resumes or (collector.restore(saved) and _equal(more(), continuation))
         assert resumed, "an episode depends on more than its own seed and actions, so a resume cannot be exact"
+    return beginning
 
 
 def _check_rows(rows: Step, spec: Spec) -> None:

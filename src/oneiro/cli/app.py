@@ -172,6 +172,15 @@ def play(
 app.add_typer(data_app, name="data")
 
 
+@app.command("import-rom")
+def import_rom(
+    path: Annotated[str, typer.Argument(metavar="FILE|FOLDER", help="A ROM, a zip archive, or a folder of them.")],
+    json: Json = False,
+) -> None:
+    """Keep your own ROMs for the retro: suite, each checked by its hash."""
+    respond(json, "roms", "import_rom", path)
+
+
 @app.command("list")
 def list_names(
     kind: Annotated[str | None, typer.Argument(metavar="[algorithms|recipes|goals|envs]")] = None,

@@ -56,8 +56,15 @@ class Simulator(Protocol):
 class Suite(Protocol):
     """A family of environments whose ids share a prefix.
 
-    Two members are optional. `reference(name, settings)` returns the `EnvSettings` of the environment that this
-    one stands in for, where evidence is gathered. `name_form`, such as "RUN", says that any name may be tried.
+    The first line of its docstring describes it in `oneiro list envs`. These members are optional:
+
+    - `extra` and `package`: the pip extra that it needs, and the module whose presence shows that it is installed.
+    - `name_form`, such as "RUN": names besides `names()` may be tried, and `make` refuses the wrong ones.
+    - `reference(name, settings)`: the `EnvSettings` of the environment that this one stands in for, where evidence
+      is gathered.
+    - `make_batch(name, lanes, **kwargs)`: a vector environment of that many lanes, for a simulator that steps them
+      faster together. Its `reset(seed=s)` starts in lane i the episode that `make` gives for seed s + i. It is used
+      unless a setting needs single environments.
     """
 
     def names(self) -> Sequence[str]: ...

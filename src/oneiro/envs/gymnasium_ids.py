@@ -15,13 +15,15 @@ from gymnasium.envs.registration import find_highest_version, get_env_id, parse_
 
 from oneiro.core.errors import OneiroError, describe, nearest, suggest
 from oneiro.core.registry import SUITES
+from oneiro.envs.parallel import is_pettingzoo
 from oneiro.envs.settings import EnvSettings
+from oneiro.envs.suites.mujoco_pictures import mend_rendering
 
 _RUN_FILES = ("run.json", "config.yaml")
 _INSTALL = {
     "box2d": 'pip install ".[box2d]" in oneiro\'s folder, or pip install box2d',
     "pygame": "pip install pygame-ce",
-    "mujoco": 'pip install "gymnasium[mujoco]"',
+    "mujoco": 'pip install ".[mujoco]" in oneiro\'s folder',
 }
 
 
@@ -45,9 +47,18 @@ def gymnasium_factory(env_id: str, settings: EnvSettings, run_folder: Path | Non
     spec = _find_spec(name, module_name, classes)
     if settings.time_limit:
         spec = dataclasses.replace(spec, max_episode_steps=None)
+    return functools.partial(make_registered, spec, **kwargs)
+
+
+def make_registered(spec: gymnasium.envs.registration.EnvSpec, /, **kwargs: Any) -> gymnasium.Env:
     # `Lanes` makes the checks of these two wrappers itself, and they slow every step.
     spec = dataclasses.replace(spec, order_enforce=False, disable_env_checker=True)
-    return functools.partial(gymnasium.make, spec, **kwargs)
+    return mend_rendering(gymnasium.make(spec, **kwargs))
+
+
+def registered_by(package: str) -> list[str]:
+    """Return the ids whose environments are classes of this package, which must have been imported."""
+    return [name for name, spec in gymnasium.registry.items() if str(spec.entry_point).startswith(f"{package}.")]
 
 
 def explain_failure(doing: str, error: Exception) -> OneiroError:
@@ -63,7 +74,7 @@ def explain_failure(doing: str, error: Exception) -> OneiroError:
 
 
 def _is_env_class(value: Any) -> TypeGuard[type[gymnasium.Env]]:
-    return isinstance(value, type) and issubclass(value, gymnasium.Env)
+    return isinstance(value, type) and (issubclass(value, gymnasium.Env) or is_pettingzoo(value))
 
 
 def _find_spec(name: str, module_name: str, classes: list[str]) -> gymnasium.envs.registration.EnvSpec:

@@ -47,6 +47,8 @@ class VectorLanes:
                 "this vector environment resets within a step and cannot reset one lane alone",
                 "create it with autoreset_mode=NEXT_STEP, or give a callable that makes one environment",
             )
+        self.resets_lanes = self._seeds_lanes or self._mode == AutoresetMode.DISABLED
+        """Whether a lane can be restarted before the vector environment has ended its episode."""
         self._wants_mask = settings.action_mask
         self._raw: dict[str, np.ndarray] = {}
         self._mask: np.ndarray | None = None

@@ -1,4 +1,4 @@
-description: DreamerV3's published settings for Crafter. It needs a suite called crafter.
+description: DreamerV3's published settings for Crafter. Needs the crafter extra.
 env: crafter:reward
 steps: 1_100_000
 goal:

@@ -40,7 +40,8 @@ def test_episodes_are_the_engines_own_and_a_timeout_keeps_its_last_picture():
             game.new_episode()
             env.reset(seed=seed)
             while not game.is_episode_finished():
-                assert np.array_equal(before := env.render(), game.get_state().screen_buffer)
+                before = env.render()
+                assert np.array_equal(before, game.get_state().screen_buffer)
                 action = rng.integers(2, size=3)
                 _, reward, terminated, truncated, info = env.step(action)
                 assert reward == game.make_action(action.tolist(), 4)

@@ -1,8 +1,6 @@
 """The `dmc:` suite: DeepMind Control (Tassa et al., 2018), as `dmc:domain-task`."""
 
-import ctypes.util
 import os
-import sys
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
@@ -11,18 +9,14 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from oneiro.core.errors import OneiroError
-from oneiro.core.extras import import_extra
+from oneiro.envs.suites.mujoco_pictures import require_opengl
+from oneiro.envs.suites.opengl import import_with_opengl
 
 
 def _tasks() -> ModuleType:
-    """Import dm_control, which picks its way of rendering once, as it is imported."""
-    if sys.platform == "linux" and "MUJOCO_GL" not in os.environ and not os.environ.get("DISPLAY"):
-        # A headless machine often has the EGL library and no device for it, so that is left to the user.
-        os.environ["MUJOCO_GL"] = "osmesa" if ctypes.util.find_library("OSMesa") else "disable"
     # Its rendering thread can deadlock when the garbage collector frees a context.
     os.environ.setdefault("DISABLE_RENDER_THREAD_OFFLOADING", "1")
-    return import_extra("dm_control.suite", "dmc")
+    return import_with_opengl("dm_control.suite", "dmc")
 
 
 class ControlTask(gymnasium.Env):
@@ -58,11 +52,7 @@ class ControlTask(gymnasium.Env):
         return self._observe(result), float(result.reward), terminated, result.last() and not terminated, {}
 
     def render(self) -> Any:
-        if os.environ.get("MUJOCO_GL") == "disable":
-            raise OneiroError(
-                "DeepMind Control cannot render: MUJOCO_GL is disable, or there is neither a display nor OSMesa",
-                "install libosmesa6 (apt-get install libosmesa6), or on a GPU set MUJOCO_GL=egl",
-            )
+        require_opengl()
         return self._env.physics.render(self._size, self._size, camera_id=self._camera).copy()
 
     def close(self) -> None:
@@ -73,6 +63,10 @@ class ControlTask(gymnasium.Env):
 
 
 class _ControlSuite:
+    """DeepMind Control, from state or pixels."""
+
+    extra, package = "dmc", "dm_control"
+
     def names(self) -> Sequence[str]:
         return [f"{domain}-{task}" for domain, task in _tasks().ALL_TASKS]
 

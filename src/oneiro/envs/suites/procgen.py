@@ -1,0 +1,64 @@
+"""The `procgen:` suite: ProcGen (Cobbe et al., 2020) through EnvPool, as `procgen:game`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oneiro.core.errors import OneiroError, suggest
+from oneiro.core.extras import import_extra
+from oneiro.envs.suites.envpool import OneLane, Pool
+
+_GAMES = (
+    *("bigfish", "bossfight", "caveflyer", "chaser", "climber", "coinrun", "dodgeball", "fruitbot"),
+    *("heist", "jumper", "leaper", "maze", "miner", "ninja", "plunder", "starpilot"),
+)
+_MOVES = ("LEFT+DOWN", "LEFT", "LEFT+UP", "DOWN", "NOOP", "UP", "RIGHT+DOWN", "RIGHT", "RIGHT+UP")
+
+
+class Games(Pool):
+    """A game starts another level before it draws an episode's last picture, so the one before is given again."""
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
+        self._pictures, info = super().reset(seed=seed)
+        return self._pictures, info
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
+        pictures, reward, terminated, truncated, info = super().step(actions)
+        if np.count_nonzero(ended := terminated | truncated):
+            pictures[ended] = self._pictures[ended]
+        self._pictures = pictures
+        return pictures, reward, terminated, truncated, info
+
+    def render(self) -> Any:
+        return self._pictures.copy()
+
+
+class Game(OneLane):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012
+
+    def get_action_meanings(self) -> list[str]:
+        return [*_MOVES, *"DAWSQE"]
+
+
+class _ProcgenSuite:
+    """ProcGen's 16 games, with a new level in each episode."""
+
+    extra, package = "envpool", "envpool"
+
+    def names(self) -> Sequence[str]:
+        return _GAMES
+
+    def make(self, name: str, **kwargs: Any) -> Game:
+        return Game(self.make_batch(name, 1, **kwargs))
+
+    def make_batch(self, name: str, lanes: int, /, difficulty: str = "hard", **kwargs: Any) -> Games:
+        known = import_extra(self.package, self.extra).list_all_envs()
+        levels = ("easy", "hard", "extreme", "memory", "exploration")
+        tasks = {level: task for level in levels if (task := f"{name.title()}{level.title()}-v0") in known}
+        if difficulty not in list(tasks):
+            raise OneiroError(f"procgen:{name} has no difficulty {difficulty}", suggest(str(difficulty), tasks))
+        return Games(tasks[difficulty], lanes, {"channel_first": False} | kwargs)
+
+
+SUITE = _ProcgenSuite()
