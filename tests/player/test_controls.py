@@ -45,3 +45,10 @@ def test_each_element_of_a_mixed_action_has_its_keys_or_its_axis():
     assert chosen(controls) == {"arm": [0, 0], "gears": [0, 2]}
     assert chosen(controls, "ArrowLeft", "Digit2", "Digit4") == {"arm": [-1, 0], "gears": [1, 4]}
     assert chosen(controls, "ArrowRight", axes=[0.5, -0.25, 1]) == {"arm": [0.5, 0.25], "gears": [0, 2]}
+
+
+def test_each_element_keeps_to_its_own_part_of_a_mask():
+    controls = Controls((Field("action", "discrete", (2,), (3, 3)),), None, None)
+    mask = np.array([[False, True, True, False, False, True]])
+    assert controls.action(["ArrowLeft"], (), mask) is None
+    assert controls.action(["ArrowRight", "ArrowDown"], (), mask)["action"].tolist() == [[2, 2]]

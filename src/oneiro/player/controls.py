@@ -23,6 +23,7 @@ _GAMES = {
     "Taxi": "down, up, right, left, take passenger, drop passenger",
 }
 _WORDS = {"up": "ArrowUp", "down": "ArrowDown", "left": "ArrowLeft", "right": "ArrowRight", "fire": "Space"}
+_WORDS |= {"forward": "ArrowUp", "backward": "ArrowDown", "attack": "Space", "a": "Space", "b": "KeyX"}
 _WORD = "|".join(_WORDS)
 _IDLE = ("noop", "rest", "stay")
 _DIGITS = [f"Digit{digit}" for digit in "1234567890"]
@@ -60,10 +61,15 @@ class Controls:
     def action(self, keys: Collection[str], axes: Sequence[float], mask: np.ndarray | None = None) -> Action | None:
         """Return the action of one lane, or None while the world waits. A key that `mask` forbids does nothing."""
         held = [binding for binding in self.bindings if all(key in keys for key in binding.keys)]
-        held = [binding for binding in held if mask is None or mask[0, int(binding.value)]]
-        if not held and (self.waits or (mask is not None and not mask[0, int(self._rest[0])])):
+        values, waits = self._rest.copy(), self.waits
+        if mask is not None:
+            allowed = np.split(mask[0], np.cumsum(self._classes)[:-1])
+            held = [binding for binding in held if allowed[binding.place][int(binding.value)]]
+            for place, part in enumerate(allowed):
+                if not part[int(values[place])]:
+                    values[place], waits = part.argmax(), True
+        if waits and not held:
             return None
-        values = self._rest.copy()
         for binding in sorted(held, key=lambda binding: len(binding.keys)):  # The longest chord wins.
             values[binding.place] = binding.value
         for place, axis in enumerate(axes[: len(values)]):
