@@ -1,0 +1,16 @@
+description: MAPPO on MuJoCo's half cheetah, with an agent for each joint and the settings of cheetah-whole.
+env: HalfCheetah-v5
+goal:
+  episodes: 20
+steps: 400_000
+algo:
+  name: mappo
+  mapping: halfcheetah_6x1
+  policies: separate
+  lanes: 16
+  discount: 0.98
+  trace_decay: 0.9
+  initial_std: 0.5
+  learning_rate: {start: 1e-3, end: 5e-5}
+trainer:
+  eval_every: null

@@ -1,0 +1,14 @@
+description: PPO on MuJoCo's half cheetah, as the single agent that cheetah-split is compared with.
+env: HalfCheetah-v5
+goal:
+  episodes: 20
+steps: 400_000
+algo:
+  name: ppo
+  lanes: 16
+  discount: 0.98
+  trace_decay: 0.9
+  initial_std: 0.5
+  learning_rate: {start: 1e-3, end: 5e-5}
+trainer:
+  eval_every: null
