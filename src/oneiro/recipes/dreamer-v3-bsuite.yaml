@@ -1,8 +1,5 @@
-description: DreamerV3's published settings for BSuite. It needs a suite called bsuite.
-env:
-  id: bsuite:catch/0
-  images: none
-steps: 90_000  # Each task has its own budget; this is catch's 10,000 episodes.
+description: DreamerV3's published settings for BSuite. Each task trains for its own number of episodes.
+env: bsuite:catch/0
 goal:
   episodes: 100
   actions: sampled

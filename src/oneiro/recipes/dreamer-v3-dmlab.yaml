@@ -1,7 +1,8 @@
-description: DreamerV3's published settings for DMLab-30. It needs a suite called dmlab.
+description: DreamerV3's published settings for DMLab-30.
 env:
   id: dmlab:rooms_collect_good_objects_train
-  action_repeat: 4
+  workers: 16
+  worker_timeout: 600  # A reset may compile a map.
 steps: 26_000_000
 goal:
   episodes: 100

@@ -1,5 +1,8 @@
-description: DreamerV3's published settings for Minecraft Diamond. It needs a suite called minecraft.
-env: minecraft:diamond
+description: DreamerV3's published settings for Minecraft Diamond.
+env:
+  id: minecraft:diamond
+  workers: 16
+  worker_timeout: 2000  # Long enough for a game to hang and be started again.
 steps: 100_000_000
 goal:
   episodes: 100

@@ -43,6 +43,7 @@ def complete(
             _retire_evidence(files)
             if not isinstance(rig.source, Feed):
                 _give_replay(files, rig, rig.source, state, checkpoint)
+                rig.start_suite_log(files.path, ledger.suite_log)
                 folder.update_info(files.path, action_mask="action_mask" in rig.source.current.extras)
             state = replicate(state, rig.source.setup.mesh)
             trainer = Trainer(files.path, files.checkpoints, state, ledger, rig, stop)
@@ -58,7 +59,8 @@ def _begin(rig: Rig) -> tuple[PyTree, Ledger]:
     recipe, setup = rig.recipe, rig.source.setup
     rig.source.start(training_seeds(recipe.seed, setup.lanes))
     state = first_state(recipe.learner, setup, recipe.seed)
-    return state, Ledger(recipe.trainer.horizon or recipe.steps, recipe.minutes and 60 * recipe.minutes)
+    seconds = recipe.minutes and 60 * recipe.minutes
+    return state, Ledger(recipe.trainer.horizon or recipe.steps, seconds, horizon_episodes=recipe.episodes)
 
 
 def _restore(files: RunFiles, rig: Rig, checkpoint: Checkpoint) -> tuple[PyTree, Ledger]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from oneiro.core.errors import OneiroError, suggest, warn
 from oneiro.core.interfaces import PyTree, Setup
+from oneiro.core.registry import SUITES
 from oneiro.data.recordings import Recordings
 from oneiro.data.starts import Starts, recorded_starts, starts_of
 from oneiro.envs.codec import Codec
@@ -41,8 +42,20 @@ class Rig:
     recordings: Recordings | None
     """Those that are trained on, or that prefill the replay."""
     held: Recordings | None
-    has_env: bool
+    env: HostEnv | CompiledEnv | None
     close: Callable[[], None]
+
+    @property
+    def has_env(self) -> bool:
+        return self.env is not None
+
+    def start_suite_log(self, run: Path, memory: dict[str, Any]) -> None:
+        """Let a suite log the training episodes in its own format, unless the settings change what an episode is."""
+        settings = self.recipe.env
+        prefix, colon, name = (settings.id or "").partition(":")
+        start = getattr(SUITES[prefix], "training_log", None) if colon and prefix in SUITES else None
+        if start and isinstance(self.env, HostEnv) and not (settings.time_limit or settings.task):
+            self.env.watch = start(name, run, memory)
 
     def starts(self, state: PyTree) -> Starts | None:
         """Return the real starts that a world model is stored with."""
@@ -107,7 +120,7 @@ def open_rig(
         selector = Selector(recipe, setup, evaluator, held) if settings.eval_every and (evaluator or held) else None
         if settings.patience and not selector:
             raise OneiroError("trainer.patience needs something to evaluate on", "set data.validation above 0")
-        yield Rig(recipe, codec, source, selector, replay_home, recordings, held, env is not None, stack.close)
+        yield Rig(recipe, codec, source, selector, replay_home, recordings, held, env, stack.close)
 
 
 def _settled_by(env: HostEnv | CompiledEnv, recipe: Recipe) -> Recipe:

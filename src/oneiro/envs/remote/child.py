@@ -95,7 +95,7 @@ class Child:
                 raise
             cause = str(error).partition("\n")[0]
             raise OneiroError(
-                f"{self._interpreter.variable} did not start Python 3.7 or newer: {cause}",
+                f"{self._interpreter.variable} did not start Python 3.7 or newer with NumPy: {cause}",
                 f"it must pass on standard input, as `docker run -i` does; {self._interpreter.fix}",
             ) from None
 

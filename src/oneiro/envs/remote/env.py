@@ -10,6 +10,8 @@ from oneiro.core.spaces import from_json
 from oneiro.envs.remote.child import Child, Interpreter, source_of
 from oneiro.envs.remote.far import serving
 
+TIMEOUT_FIX = "if it is only slow, raise env.kwargs.timeout"
+
 
 class RemoteEnv(gymnasium.Env):
     """`adapter` is `module:callable`, and is called there with `kwargs`.
@@ -58,8 +60,10 @@ class RemoteEnv(gymnasium.Env):
         return _value(self._child.receive())
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        """The adapter is always given a seed, so it needs no generator of its own."""
         super().reset(seed=seed)
-        return tuple(self.call("reset", seed=seed, options=options))
+        drawn = self.np_random.integers(2**31) if seed is None else seed
+        return tuple(self.call("reset", seed=drawn, options=options))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         return tuple(self.call("step", action))

@@ -33,12 +33,12 @@ def main(entry: str, sources: dict[str, str], path: list[str] | None) -> None:
     _prctl(_SIGNAL_ON_PARENTS_DEATH, signal.SIGKILL)
     os.setpgid(0, 0)
     reader, writer = _take_streams()
-    writer.write(READY)
-    writer.flush()
     sys.path[:] = path or sys.path
     for name, source in sources.items():
         sys.modules[name] = types.ModuleType(name)
         exec(compile(source, name, "exec", dont_inherit=True), vars(sys.modules[name]))
+    writer.write(READY)
+    writer.flush()
     module, _, function = entry.partition(":")
     with contextlib.suppress(EOFError, ConnectionError):
         getattr(importlib.import_module(module), function)(reader, writer)
