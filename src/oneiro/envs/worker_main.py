@@ -1,7 +1,8 @@
 """What a worker process runs: it steps some lanes for its parent."""
 
 import contextlib
-from typing import Any, BinaryIO
+from collections.abc import Callable
+from typing import Any
 
 import cloudpickle
 
@@ -13,8 +14,8 @@ from oneiro.envs.lanes import Lanes
 from oneiro.envs.remote.far.channel import Channel
 
 
-def serve(reader: BinaryIO, writer: BinaryIO) -> None:
-    channel = Channel(reader, writer)
+def serve(read: Callable[[int], bytes], write: Callable[[bytes], None]) -> None:
+    channel = Channel(read, write)
     job, count = channel.receive()
     try:
         factory, settings = cloudpickle.loads(job.tobytes())

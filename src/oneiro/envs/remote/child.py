@@ -9,7 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,8 +76,7 @@ class Child:
             raise OneiroError(f"cannot start {error.filename or name}: {error.strerror}", interpreter.fix) from None
         finally:
             theirs.close()
-        self._streams = self._socket.makefile("rb"), self._socket.makefile("wb")
-        self._channel = channel.Channel(*self._streams)
+        self._channel = channel.Channel(self._socket.recv, self._socket.sendall)
         sources = {module.__name__: source_of(module.__name__) for module in (channel, serving) if command}
         path = None if command else [str(folder) for folder in sys.path]
         self._job = {"main": source_of(main.__name__), "entry": entry, "sources": sources, "path": path}
@@ -86,10 +85,7 @@ class Child:
         """Send the program and wait until it listens, past any banner. The time allowed stays long until `allow`."""
         self._socket.settimeout(max(timeout, SECONDS_TO_START))
         try:
-            with self._reporting():
-                self._socket.sendall(json.dumps(self._job).encode() + b"\n")
-                if not any(line.endswith(main.READY) for line in self._streams[0]):
-                    raise EOFError
+            self._reporting(self._boot)
         except TrainingError as error:
             if not self._interpreter.command:
                 raise
@@ -104,20 +100,16 @@ class Child:
         self._socket.settimeout(timeout)
 
     def send(self, value: Any) -> None:
-        with self._reporting():
-            self._channel.send(value)
+        self._reporting(self._channel.send, value)
 
     def receive(self) -> Any:
-        with self._reporting():
-            return self._channel.receive()
+        return self._reporting(self._channel.receive)
 
     def hang_up(self) -> None:
         """Tell the child to close its environments, without waiting for it."""
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
-        for stream in (*self._streams, self._socket):
-            with contextlib.suppress(OSError):
-                stream.close()
+        self._socket.close()
 
     def end(self) -> int:
         """Hang up, and return the exit status once the child and all that it started have gone."""
@@ -129,12 +121,17 @@ class Child:
                 os.killpg(self._process.pid, signal.SIGKILL)
         return self._process.wait()
 
-    @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _boot(self) -> None:
+        self._socket.sendall(json.dumps(self._job).encode() + b"\n")
+        with self._socket.makefile("rb") as lines:
+            if not any(line.endswith(main.READY) for line in lines):
+                raise EOFError
+
+    def _reporting(self, talk: Callable[..., Any], *args: Any) -> Any:
         if self._process.returncode is not None:
             raise TrainingError(f"{self._name} has ended")
         try:
-            yield
+            return talk(*args)
         except TimeoutError:
             waited = self._socket.gettimeout()
             self.end()

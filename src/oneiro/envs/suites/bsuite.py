@@ -68,8 +68,9 @@ class Experiment(gymnasium.Env):
         # A task was drawn as it was built. From here on, it and its reward noise draw from one generator.
         self._chance = self._env._rng = getattr(self._env, "raw_env", self._env)._rng = np.random.RandomState()
         self._draws = not setting.startswith(("bandit/", "bandit_scale/", "discounting_chain/"))
-        self._counters = [name for name in self._env.bsuite_info() if name != BEST]
-        self.reports = tuple(PREFIX + name for name in self._env.bsuite_info())
+        self._counters = getattr(self._env, "raw_env", self._env).bsuite_info
+        self._keys = [(PREFIX + name, name) for name in self._counters()]
+        self.reports = tuple(key for key, _ in self._keys)
         """bsuite's own counters over one episode, given at its end and zero before."""
         self._zeros = dict.fromkeys(self.reports, 0.0)
         self._obs = np.zeros(self._env.observation_spec().shape, np.float32)
@@ -80,7 +81,7 @@ class Experiment(gymnasium.Env):
         # Gymnasium's own generator is not used, and seeding it would take longer than most episodes.
         if seed is not None and self._draws:
             self._chance.seed(seed % 2**32)
-        self._before = self._env.bsuite_info()
+        self._before = self._counters()
         self._obs = self._env.reset().observation
         return self._obs, self._zeros.copy()
 
@@ -88,8 +89,9 @@ class Experiment(gymnasium.Env):
         _, reward, discount, self._obs = self._env.step(action)
         if discount:
             return self._obs, float(reward), False, False, self._zeros.copy()
-        after = self._env.bsuite_info()
-        gained = {PREFIX + name: after[name] - self._before[name] for name in self._counters}
+        after, gained = self._counters(), {}
+        for key, name in self._keys:
+            gained[key] = after[name] - self._before[name]
         if BEST in after:
             gained[PREFIX + BEST] = gained[PREFIX + "raw_return"]
         return self._obs, float(reward), True, False, gained

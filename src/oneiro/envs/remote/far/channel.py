@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import struct
-from typing import Any, BinaryIO
+from typing import Any, Callable  # noqa: UP035
 
 import numpy as np
 
@@ -13,10 +13,13 @@ _ARRAY = "__array__"
 
 
 class Channel:
-    """Carries JSON's values with arrays anywhere inside. Tuples arrive as lists, and NumPy's scalars as Python's."""
+    """Carries JSON's values with arrays anywhere inside. Tuples arrive as lists, and NumPy's scalars as Python's.
 
-    def __init__(self, reader: BinaryIO, writer: BinaryIO) -> None:
-        self._reader, self._writer = reader, writer
+    The two sides must take turns. `read` may give fewer bytes than it is asked for, and `write` takes all.
+    """
+
+    def __init__(self, read: Callable[[int], bytes], write: Callable[[bytes], None]) -> None:
+        self._read, self._write = read, write
         self._encode = json.JSONEncoder(default=self._set_aside, check_circular=False).encode
         self._decode = json.JSONDecoder(object_hook=self._put_back).raw_decode
         self._outgoing: list[bytes] = []
@@ -27,20 +30,25 @@ class Channel:
         self._outgoing = []
         text = self._encode(value).encode()
         lengths = _LENGTHS.pack(len(text), sum(map(len, self._outgoing)))
-        self._writer.write(b"".join([lengths, text, *self._outgoing]))
-        self._writer.flush()
+        self._write(b"".join([lengths, text, *self._outgoing]))
 
     def receive(self) -> Any:
         """Raise EOFError if the other side has gone."""
-        self._offset, rest = _LENGTHS.unpack(self._read(_LENGTHS.size))
-        self._incoming = self._read(self._offset + rest)
-        return self._decode(self._incoming[: self._offset].decode())[0]
+        start = self._extend(b"", _LENGTHS.size)
+        text, arrays = _LENGTHS.unpack_from(start)
+        self._offset = _LENGTHS.size + text
+        self._incoming = self._extend(start, self._offset + arrays)
+        return self._decode(self._incoming[_LENGTHS.size : self._offset].decode())[0]
 
-    def _read(self, size: int) -> bytes:
-        data = self._reader.read(size)
-        if len(data) < size:
-            raise EOFError
-        return data
+    def _extend(self, start: bytes, size: int) -> bytes:
+        """Read on until there are at least `size` bytes. A small message comes whole in one call."""
+        pieces, missing = [start], size - len(start)
+        while missing > 0:
+            pieces.append(self._read(2**16))
+            if not pieces[-1]:
+                raise EOFError
+            missing -= len(pieces[-1])
+        return b"".join(pieces)
 
     def _set_aside(self, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -54,7 +62,8 @@ class Channel:
         if _ARRAY not in value:
             return value
         dtype, shape = value[_ARRAY]
-        array = np.empty(shape, dtype)
-        array.reshape(-1)[:] = np.frombuffer(self._incoming, dtype, array.size, self._offset)
+        if np.dtype(dtype).hasobject:
+            raise ValueError("an array of objects arrived")
+        array = np.ndarray(shape, dtype, self._incoming, self._offset).copy()
         self._offset += array.nbytes
         return array

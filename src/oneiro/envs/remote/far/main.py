@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import importlib
 import os
 import select
@@ -15,7 +16,7 @@ import sys
 import time
 import types
 from pathlib import Path
-from typing import BinaryIO, NoReturn
+from typing import NoReturn
 
 READY = b"oneiro is listening\n"
 SECONDS_TO_CLOSE = 2.0
@@ -23,7 +24,7 @@ _SIGNAL_ON_PARENTS_DEATH, _ADOPT_ORPHANS = 1, 36
 
 
 def main(entry: str, sources: dict[str, str], path: list[str] | None) -> None:
-    """Call the function `entry` with the two streams to the parent. `sources` are modules, in the order of import."""
+    """Call `entry` with a `Channel`'s `read` and `write`. `sources` are modules, in the order of import."""
     # A cluster sends SIGTERM to every process of a job; the parent still needs us for its checkpoint.
     signal.signal(signal.SIGTERM, lambda *_: None)
     _prctl(_ADOPT_ORPHANS, 1)
@@ -32,21 +33,28 @@ def main(entry: str, sources: dict[str, str], path: list[str] | None) -> None:
         _keep(server)
     _prctl(_SIGNAL_ON_PARENTS_DEATH, signal.SIGKILL)
     os.setpgid(0, 0)
-    reader, writer = _take_streams()
+    inlet, outlet = _take_streams()
     sys.path[:] = path or sys.path
     for name, source in sources.items():
         sys.modules[name] = types.ModuleType(name)
         exec(compile(source, name, "exec", dont_inherit=True), vars(sys.modules[name]))
-    writer.write(READY)
-    writer.flush()
+    _write(outlet, READY)
     module, _, function = entry.partition(":")
     with contextlib.suppress(EOFError, ConnectionError):
-        getattr(importlib.import_module(module), function)(reader, writer)
+        getattr(importlib.import_module(module), function)(
+            functools.partial(os.read, inlet), functools.partial(_write, outlet)
+        )
 
 
-def _take_streams() -> tuple[BinaryIO, BinaryIO]:
+def _write(stream: int, data: bytes) -> None:
+    written = os.write(stream, data)
+    while written < len(data):
+        written += os.write(stream, memoryview(data)[written:])
+
+
+def _take_streams() -> tuple[int, int]:
     """Move the channel off standard input and output, so that a simulator's prints go to standard error."""
-    streams = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    streams = os.dup(0), os.dup(1)
     nowhere = os.open(os.devnull, os.O_RDWR)
     if os.path.sameopenfile(1, 2):  # Some versions of xvfb-run join the two.
         os.dup2(nowhere, 2)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import sys
 import traceback
-from typing import Any, BinaryIO, Sequence  # noqa: UP035
+from typing import Any, Callable, Sequence  # noqa: UP035
 
 from oneiro.envs.remote.far.channel import Channel
 
@@ -29,8 +29,8 @@ def parts(named: dict[str, Any]) -> dict[str, Any]:
     return {"type": "Dict", "parts": list(named.items())}
 
 
-def serve(reader: BinaryIO, writer: BinaryIO) -> None:
-    channel = Channel(reader, writer)
+def serve(read: Callable[[int], bytes], write: Callable[[bytes], None]) -> None:
+    channel = Channel(read, write)
     name, source, kwargs = channel.receive()
     try:
         adapter = _find(name, source)(**kwargs)
