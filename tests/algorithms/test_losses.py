@@ -1,11 +1,14 @@
 """PPO's and A2C's mathematics on a made-up rollout, against NumPy."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import special, stats
 
+from oneiro.agents.on_policy import Samples, level_by_level
 from oneiro.algorithms.a2c import A2C
 from oneiro.algorithms.ppo import PPO
 from oneiro.core.interfaces import Setup
@@ -143,3 +146,31 @@ def test_a_minibatch_of_one_with_a_constant_feature_and_no_reward_stays_finite()
     for _ in range(3):
         state, metrics = ppo.update(state, rows, SETUP, START)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((state.model, state.optimiser, metrics)))
+
+
+@pytest.mark.parametrize("shape", [(ROWS - 1) * 4, ((ROWS - 1) * 4, 2)], ids=["one agent", "a team"])
+def test_each_level_has_its_own_mean_and_spread_of_advantages(shape):
+    rng, level = np.random.default_rng(0), np.tile(np.int32([7, 0, 7, 2]), (ROWS, 1))
+    level[0, 0], weight = 5, np.ones(shape, np.float32)
+    weight[[3, 6]] = 0
+    flat = level[:-1].ravel()
+    advantage = (rng.normal(3, 1, shape).T * 10.0 ** (flat % 3)).T.astype(np.float32)
+    samples = Samples(*[None] * 6, advantage, weight)
+    found = np.asarray(jax.jit(level_by_level)(samples, Step(*[None] * 6, {"level": level})).advantage)
+    for each in (0, 2, 7):
+        rows = (flat == each) & (weight.reshape(len(flat), -1)[:, 0] > 0)
+        np.testing.assert_allclose(found[rows], stats.zscore(advantage[rows], None), atol=1e-4)
+    assert np.array_equal(found[0], advantage[0])  # A level with one row would otherwise teach nothing.
+
+
+@pytest.mark.parametrize("algorithm", [PPO(hidden=(), epochs=1), A2C(hidden=())], ids=["ppo", "a2c"])
+def test_in_a_mix_a_level_that_pays_a_hundred_times_more_moves_the_actor_no_further(algorithm):
+    setup, level = Setup(replace(SPEC, levels=2), lanes=4), np.tile(np.int32([0, 0, 1, 1]), (ROWS, 1))
+    algorithm = replace(algorithm, normalise_values=False, max_grad_norm=1e9)
+    state, rows = jax.jit(algorithm.init, static_argnums=0)(setup, jax.random.key(0)), rollout()
+    plain, rich = (
+        algorithm.update(state, rows._replace(reward=reward, extras={"level": level}), setup, START)[0].model.networks
+        for reward in (rows.reward, rows.reward * 100.0**level)
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), plain.actor, rich.actor)
+    assert abs(plain.actor.mlp.output.weight - state.model.networks.actor.mlp.output.weight).max() > 1e-4

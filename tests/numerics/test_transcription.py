@@ -28,6 +28,8 @@ def assert_same(function, fixed, varying):
         lambda w, x: jnp.concatenate([x[:, ::2], x[:, 1:]], 1).argmax(1),
         lambda w, x: (x > 0).astype(jnp.int32)[..., None] == jnp.arange(2),
         lambda w, x: jnp.broadcast_to(x[:, None, 0], (2, 4, 6)) * jax.lax.stop_gradient(w[0, 0]),
+        lambda w, x: x[:, np.array([[2, 0, -1], [1, 1, 0]])].swapaxes(0, 1) @ w,
+        lambda w, x: jax.vmap(jnp.dot)(x.reshape(2, 2, 3), jnp.concatenate([w[None], 2 * w[None]])),
         lambda w, x: jnp.zeros((4, 2)),
         lambda w, x: x,
     ],
@@ -68,8 +70,10 @@ def test_each_binding_keeps_its_own_weights():
         lambda x: (x.astype(jnp.bfloat16) * 3).astype(jnp.float32),
         lambda x: jax.lax.scan(lambda total, row: (total + row, total), x[0], x)[0],
         lambda x: x @ jnp.ones((3, 100_000)),
+        lambda x: x[np.array([1, 0])],
+        lambda x: jnp.take(x, np.array([7]), 1),
     ],
-    ids=["unknown", "whole division", "bfloat16", "loop", "large"],
+    ids=["unknown", "whole division", "bfloat16", "loop", "large", "rows", "beyond the end"],
 )
 def test_what_would_be_wrong_or_slower_is_left_to_xla(function):
     assert transcribe(lambda _, varying: [function(varying[0])], [], [X]) is None

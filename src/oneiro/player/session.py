@@ -40,7 +40,7 @@ class Session:
         if theatre.dreaming and self._is_latent:
             self._controls = Controls(theatre.dreaming.model.spec.action, None, None)
         else:
-            self._controls = Controls(theatre.codec.spec.action, self._env_id, meanings_of(theatre.world))
+            self._controls = Controls(theatre.codec.spec.action, self._env_id, meanings_of(theatre.world, theatre.codec))
         self._views, self.history = Views(theatre, self._controls), History()
         natural = simulation and simulation.env.metadata.get("render_fps")
         self._rate = (
@@ -73,6 +73,7 @@ class Session:
             "waits": self._controls.waits,
             "numbers": self._views.names,
             "predicts_reward": bool(theatre.dreaming and theatre.dreaming.model.spec.predicts_reward),
+            "task": self._views.task_names,
             "panels": self._views.panels(self.history[self.cursor]),
         }
         self._say("hello", **hello)

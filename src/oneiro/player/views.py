@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from oneiro.envs.tasks.settings import OUTCOMES, OWN_REWARD
+from oneiro.envs.tasks.signals import INPUTS
 from oneiro.player import insight
 from oneiro.player.controls import Controls, element_names
 from oneiro.player.history import History, Moment
 from oneiro.player.theatre import Theatre
 from oneiro.player.wire import Panels, Picture, compressed, in_colour, number, numbers, side_by_side
-from oneiro.player.worlds import Sight, cameras
+from oneiro.player.worlds import Sight, Simulation, cameras
 
 _MOST_NUMBERS, _MOST_ACTIONS, _LATENT_MOMENTS = 16, 32, 200
 
@@ -21,7 +23,15 @@ class Views:
         self._vectors = [field for field in self._codec.frame_fields if field.kind != "image"]
         self._has_cameras = len(self._vectors) < len(self._spec.obs)
         self._looker = theatre.policies.get(True) or (theatre.dreaming and theatre.dreaming.model)
-        self.names = element_names(self._vectors)[:_MOST_NUMBERS]
+        self._task = task = theatre.world.settings.task if isinstance(theatre.world, Simulation) else None
+        self.task_names = task and {
+            "signals": list(task.signals),
+            "events": list(task.events),
+            "rewards": list(dict.fromkeys([OWN_REWARD, *task.rewards])),
+        }
+        inputs = {INPUTS: task.inputs} if task and task.inputs else {}
+        names = [name for field in self._vectors for name in inputs.get(field.key) or element_names([field])]
+        self.names = names[:_MOST_NUMBERS]
 
     def panels(self, moment: Moment) -> list[str]:
         details = moment.thought.details if moment.thought else {}
@@ -48,10 +58,11 @@ class Views:
             "last": moment.step.last.item(),
             "terminal": moment.step.terminal.item(),
             "human": moment.human,
-            "real": self._side(real, moment.real_score) if real else None,
+            "real": self._side(real, real.report.get("score", moment.real_score)) if real else None,
             "dream": self._side(dream, moment.dream_score) | predicted if dream else None,
             "value": None if value is None else number(value.item()),
             "divergence": self._divergence(real, dream) if real and dream else None,
+            "task": self._standing(real.report) if real and real.report else None,
         }
 
     def pictures(self, moment: Moment) -> dict[str, Picture]:
@@ -115,6 +126,18 @@ class Views:
         return [
             {"index": index, "x": number(x), "y": number(y), "dream": dream} for (index, dream, _), (x, y) in points
         ]
+
+    def _standing(self, report: dict[str, float]) -> dict[str, Any]:
+        assert self._task and self.task_names
+        values = {
+            kind: [number(report[f"{kind.removesuffix('s')}/{name}"]) for name in names]
+            for kind, names in self.task_names.items()
+        }
+        outcome, level = int(report["outcome"]), report.get("level")
+        return values | {
+            "outcome": OUTCOMES[outcome] if outcome else None,
+            "level": None if level is None else str(self._task.levels[int(level)]),
+        }
 
     def _side(self, sight: Sight, score: float) -> dict[str, Any]:
         frame = self._spec.newest_frame(sight.step.obs)

@@ -2,18 +2,20 @@
 
 import contextlib
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium
 import numpy as np
 
 from oneiro.core.errors import OneiroError
+from oneiro.core.spaces import Choices
 from oneiro.core.step import Action, Step
 from oneiro.data.recordings import Recordings
 from oneiro.envs.codec import Codec
 from oneiro.envs.gymnasium_ids import explain_failure
 from oneiro.envs.settings import EnvSettings
+from oneiro.envs.tasks.single import REPORT
 from oneiro.numerics.trees import merge_axes
 from oneiro.player.wire import Picture, compressed, side_by_side
 
@@ -27,6 +29,8 @@ class Sight:
     picture: Picture | None
     place: Any
     """What its world needs to go on from here."""
+    report: dict[str, float] = field(default_factory=dict)
+    """What a task says here, by the keys of `Step.extras`."""
 
 
 class World(Protocol):
@@ -93,7 +97,7 @@ class Simulation:
         step = Step(stacked, action, np.asarray(reward, np.float32).reshape(1), first, next(flags), next(flags), extras)
         # Where the environment's own picture needs no conversion, it is better than the one that the network gets.
         plain = {key: x for key, x in raw.items() if x.dtype == np.uint8 and x.shape[3:] == (3,)}
-        return Sight(step, self._rendered() or picture_of(self.codec, frame | plain), self._at)
+        return Sight(step, self._rendered() or picture_of(self.codec, frame | plain), self._at, info.get(REPORT, {}))
 
     def _flat(self, obs: Any) -> dict[str, np.ndarray]:
         return {key: x[None] for key, x in self.codec.observations.arrays(obs).items()}
@@ -132,15 +136,17 @@ class Playback:
 
 
 def cameras(codec: Codec, frame: dict[str, np.ndarray]) -> list[np.ndarray]:
-    return [frame[field.key][0] for field in codec.frame_fields if field.kind == "image" and field.key in frame]
+    return [frame[f.key][0] for f in codec.frame_fields if f.kind == "image" and f.key in frame]
 
 
 def picture_of(codec: Codec, frame: dict[str, np.ndarray]) -> Picture | None:
     return compressed(side_by_side(found)) if (found := cameras(codec, frame)) else None
 
 
-def meanings_of(world: World | None) -> list[str] | None:
-    """Return the names of a discrete action's values, if the environment gives them as Atari's do."""
+def meanings_of(world: World | None, codec: Codec) -> list[str] | None:
+    """Return the names of a discrete action's values, from a task's table, or if they are given as Atari's are."""
+    if isinstance(space := codec.actions.space, Choices):
+        return space.names
     with contextlib.suppress(AttributeError):
         return list(map(str, world.env.get_wrapper_attr("get_action_meanings")()))  # type: ignore[union-attr]
     return None

@@ -60,7 +60,7 @@ def test_the_adapter_conforms_and_leaves_nothing_behind():
 @pytest.mark.long
 @pytest.mark.parametrize("name", SUITE.names())
 def test_every_scenario_conforms(name):
-    oneiro.checks.check_env(f"doom:{name}")
+    oneiro.checks.check_env(f"doom:{name}", rows=100)
 
 
 def test_a_scenario_of_ones_own_is_played_with_its_buttons_variables_and_timeout():

@@ -47,14 +47,14 @@ def test_a_batch_is_envpools_own_with_true_final_observations_and_time_limits():
 
 
 @needs_qt
-def test_procgen_is_hard_and_never_ends_an_episode_with_another_levels_picture():
-    original = envpool.make_gymnasium("MazeHard-v0", num_envs=3, seed=5, channel_first=False)
+def test_procgen_is_hard_and_an_episodes_last_picture_is_of_its_own_level():
+    original = envpool.make_gymnasium("MazeHard-v0", num_envs=3, seed=SEEDS, channel_first=False)
     endings = set()
     for before, step, obs in beside_the_original(EnvSettings(id="procgen:maze"), original, 505):
-        assert np.array_equal(step.obs["obs"][~step.last], obs[~step.last])
+        assert np.array_equal(step.obs["obs"], obs)
+        # A move changes two cells of the maze, and a new level many more.
+        assert np.array_equal((obs != before.obs["obs"]).mean((1, 2, 3)) > 0.02, step.first)
         for lane in np.flatnonzero(step.last):
-            assert np.array_equal(step.obs["obs"][lane], before.obs["obs"][lane])
-            assert (obs[lane] != before.obs["obs"][lane]).mean() > 0.5
             endings.add((step.terminal[lane], step.reward[lane], step.extras["elapsed"][lane] == 500))
     assert endings == {(True, 10, False), (False, 0, True)}
 

@@ -1,5 +1,6 @@
 """The `envpool:` suite: EnvPool (Weng et al., 2022), whose threads step a whole batch in one call."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,11 +30,14 @@ class Pool(VectorEnv):
             raise OneiroError(f"EnvPool cannot load {task}: {error.__cause__ or error}", fix) from None
         if defaults["max_num_players"] > 1:
             raise OneiroError(f"envpool:{task} has several players", "choose a task for one player")
-        allowed = checked(changes, {name: value for name, value in defaults.items() if name not in _NOT_SETTINGS})
+        # A mapping here is a table of the user's, and no section of settings.
+        known = {name: None if isinstance(value, dict) else value for name, value in defaults.items()}
+        allowed = checked(changes, {name: value for name, value in known.items() if name not in _NOT_SETTINGS})
         self._task, self._changes, self.num_envs = task, {name: allowed[name] for name in changes}, lanes
         spec = self._envpool.make_spec(task, **self._changes)
-        self.single_observation_space = spec.gymnasium_observation_space
-        self.single_action_space = spec.gymnasium_action_space
+        with warnings.catch_warnings(action="ignore"):  # Of EnvPool's bounds, which are float64.
+            self.single_observation_space = spec.gymnasium_observation_space
+            self.single_action_space = spec.gymnasium_action_space
         self.observation_space = batch_space(self.single_observation_space, lanes)
         self.action_space = batch_space(self.single_action_space, lanes)
         self._pool: Any = None
@@ -45,7 +49,8 @@ class Pool(VectorEnv):
             self._pool = self._envpool.make_gymnasium(
                 self._task, num_envs=self.num_envs, seed=seeds, render_mode=self.render_mode, **self._changes
             )
-        return self._pool.reset()
+        with warnings.catch_warnings(action="ignore"):
+            return self._pool.reset()
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict]:
         return self._pool.step(actions)

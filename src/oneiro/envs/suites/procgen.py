@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from oneiro.core.errors import OneiroError, suggest
 from oneiro.core.extras import import_extra
 from oneiro.envs.suites.envpool import OneLane, Pool
@@ -14,24 +12,6 @@ _GAMES = (
     *("heist", "jumper", "leaper", "maze", "miner", "ninja", "plunder", "starpilot"),
 )
 _MOVES = ("LEFT+DOWN", "LEFT", "LEFT+UP", "DOWN", "NOOP", "UP", "RIGHT+DOWN", "RIGHT", "RIGHT+UP")
-
-
-class Games(Pool):
-    """A game starts another level before it draws an episode's last picture, so the one before is given again."""
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
-        self._pictures, info = super().reset(seed=seed)
-        return self._pictures, info
-
-    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
-        pictures, reward, terminated, truncated, info = super().step(actions)
-        if np.count_nonzero(ended := terminated | truncated):
-            pictures[ended] = self._pictures[ended]
-        self._pictures = pictures
-        return pictures, reward, terminated, truncated, info
-
-    def render(self) -> Any:
-        return self._pictures.copy()
 
 
 class Game(OneLane):
@@ -52,13 +32,13 @@ class _ProcgenSuite:
     def make(self, name: str, **kwargs: Any) -> Game:
         return Game(self.make_batch(name, 1, **kwargs))
 
-    def make_batch(self, name: str, lanes: int, /, difficulty: str = "hard", **kwargs: Any) -> Games:
+    def make_batch(self, name: str, lanes: int, /, difficulty: str = "hard", **kwargs: Any) -> Pool:
         known = import_extra(self.package, self.extra).list_all_envs()
         levels = ("easy", "hard", "extreme", "memory", "exploration")
         tasks = {level: task for level in levels if (task := f"{name.title()}{level.title()}-v0") in known}
         if difficulty not in list(tasks):
             raise OneiroError(f"procgen:{name} has no difficulty {difficulty}", suggest(str(difficulty), tasks))
-        return Games(tasks[difficulty], lanes, {"channel_first": False} | kwargs)
+        return Pool(tasks[difficulty], lanes, {"channel_first": False} | kwargs)
 
 
 SUITE = _ProcgenSuite()

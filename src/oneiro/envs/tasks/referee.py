@@ -8,11 +8,11 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from oneiro.core.step import Array
-from oneiro.envs.tasks.settings import OUTCOMES, OWN_REWARD, Ending, Event, Reward, Task
+from oneiro.envs.tasks.settings import BUILT_IN_SIGNALS, OUTCOMES, OWN_REWARD, Ending, Event, Reward, Task
 
 NUMBERS = SimpleNamespace(where=lambda condition, a, b: a if condition else b)
 """The `xp` of plain floats and booleans, which are many times quicker than arrays of one element."""
-NONE, SUCCESS, FAILURE, TIMEOUT = map(float, range(len(OUTCOMES)))
+NONE, SUCCESS, FAILURE, TIMEOUT = range(len(OUTCOMES))
 Numbers = dict[str, Array]
 
 
@@ -43,13 +43,13 @@ class Referee:
         # An event that another needs has no `during` of its own, and so comes first.
         ordered = sorted(task.events.items(), key=lambda pair: bool(pair[1].during))
         self._events = [(name, event, *next(iter(event.watched.items()))) for name, event in ordered]
-        self._endings = {name: getattr(task, name) or Ending() for name in ("timeout", "success", "failure")}
+        self._endings = [(number, task.endings.get(OUTCOMES[number], Ending())) for number in (TIMEOUT, SUCCESS, FAILURE)]
         self._rewards = {OWN_REWARD: Reward()} | task.rewards
         self._signals = list(task.signals)
 
     def begin(self, readings: Numbers, zero: Array) -> Standing:
         counts = {name: zero for name, *_ in self._events}
-        signals = readings | dict.fromkeys(("steps", "reward", "return", "terminated", "truncated"), zero)
+        signals = readings | dict.fromkeys(BUILT_IN_SIGNALS, zero)
         return Standing(signals, counts, counts, dict.fromkeys(self._rewards, zero), zero)
 
     def judge(self, before: Standing, readings: Numbers, reward: Array, terminated: Array, truncated: Array) -> Ruling:
@@ -68,10 +68,10 @@ class Referee:
 
         # Each outcome overrules the one before it, at the same step or later.
         outcome, terminal, last = before.outcome, terminated, terminated | truncated
-        for (name, ending), number in zip(self._endings.items(), (TIMEOUT, SUCCESS, FAILURE), strict=True):
+        for number, ending in self._endings:
             due = truncated if number == TIMEOUT else False
-            for event_name in ending.when:
-                due = due | happened[event_name]
+            for name in ending.when:
+                due = due | happened[name]
             if number == TIMEOUT:
                 due = due > terminated  # An episode that has ended by itself did not run out of time.
             if ending.ends:
@@ -79,8 +79,8 @@ class Referee:
                 terminal, last = where(due, not bootstraps, terminal), last | due
             stands = (outcome == FAILURE) | ((outcome == SUCCESS) & (number == TIMEOUT))
             outcome = where(due > stands, number, outcome)
-        for name, number in zip(self._endings, (TIMEOUT, SUCCESS, FAILURE), strict=True):
-            happened[name] = (outcome == number) & (before.outcome != number)
+        for number, _ in self._endings:
+            happened[OUTCOMES[number]] = (outcome == number) & (before.outcome != number)
 
         paid = {name: self._pay(name, source, old, now, happened) for name, source in self._rewards.items()}
         returns = {name: before.returns[name] + amount for name, amount in paid.items()}

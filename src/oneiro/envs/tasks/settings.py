@@ -138,7 +138,7 @@ class Task:
     timeout: _Ending | None = None
     """The same. The environment's own time limit is always one."""
     rewards: dict[str, Reward] = field(default_factory=dict)
-    """[Sources of reward](#rewards), by name. `env` is the environment's own, and is paid as it is unless it is named."""
+    """[Sources of reward](#rewards), by name. `env` is the environment's own, which is paid even if it is left out."""
     actions: tuple[Any, ...] = ()
     """A table for the agent to choose from: names, buttons joined by `+`, or values in the action space."""
     buttons: tuple[Names, ...] = ()

@@ -94,6 +94,7 @@ export interface Hello {
   waits: boolean;
   numbers: string[];
   predicts_reward: boolean;
+  task: { signals: string[]; events: string[]; rewards: string[] } | null;
   panels: ("seen" | "actions" | "value" | "saliency" | "features" | "latent")[];
 }
 
@@ -117,6 +118,15 @@ export interface Side {
   numbers: Numbers;
 }
 
+/** How a task stands, in the order of the names in `Hello`. Events and rewards are the episode's totals so far. */
+export interface TaskReport {
+  signals: Numbers;
+  events: Numbers;
+  rewards: Numbers;
+  outcome: "success" | "failure" | "timeout" | null;
+  level: string | null;
+}
+
 /** One row of the history. Its reward is paid on arriving at it. */
 export interface Row {
   index: number;
@@ -129,6 +139,7 @@ export interface Row {
   dream: (Side & { end: number | null; seeing: boolean }) | null;
   value: number | null;
   divergence: number | null;
+  task: TaskReport | null;
 }
 
 export type Action =

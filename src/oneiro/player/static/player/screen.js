@@ -13,6 +13,7 @@ import { observationPanel } from "./numbers.js";
 import { policyPanel } from "./policy.js";
 import { shortcuts } from "./shortcuts.js";
 import { stage } from "./stage.js";
+import { taskPanels } from "./task.js";
 
 /** @typedef {{view: DrawnView, row: Row | undefined, history: History}} Moment */
 /** @typedef {{root: HTMLElement, update: (moment: Moment) => void}} Part */
@@ -43,7 +44,7 @@ export function playerScreen(id, hello, canvases, send, signal) {
   const controls = driving(hello, actions, send, signal);
   const inside = insidePanels(hello, send, signal);
   /** @type {Part[]} */
-  const panels = [...policyPanel(hello), ...chartPanels(hello, signal), ...observationPanel(hello)];
+  const panels = [...policyPanel(hello), ...chartPanels(hello, signal), ...taskPanels(hello), ...observationPanel(hello)];
   const parts = [top, scene, transport, controls, ...panels];
 
   function render() {
