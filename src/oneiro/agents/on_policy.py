@@ -1,6 +1,7 @@
 """What PPO, A2C and MAPPO share: their common settings, the rollout as samples, and one gradient step."""
 
 import abc
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from oneiro.agents.actor_critic import AbstractActorCritic, Design, Networks
 from oneiro.core.interfaces import Metrics, Setup, Source, Stage
 from oneiro.core.settings import Count, Fraction, Positive
 from oneiro.core.step import Action, Step
+from oneiro.nn.conv import in_chunks
 from oneiro.nn.dense import Activation
 from oneiro.nn.optimiser import Optimiser, OptimiserState
 from oneiro.numerics.moments import standardise_groups, weighted_moments
@@ -22,6 +24,8 @@ from oneiro.numerics.trees import merge_axes
 
 # Shorter rollouts are grouped, so that the trainer's work between advances stays negligible.
 _ROWS_PER_ADVANCE = 512
+# For each byte of an image, the convolutions and their gradients keep about twelve float32 numbers.
+_BYTES_PER_IMAGE_BYTE = 48
 
 
 class Learner(NamedTuple):
@@ -87,6 +91,16 @@ class OnPolicy(abc.ABC):
     @abc.abstractmethod
     def advance(self, state: Learner, source: Source) -> tuple[Learner, Metrics]: ...
 
+    @abc.abstractmethod
+    def batch_rows(self, setup: Setup) -> int:
+        """Return about how many rows a gradient step takes."""
+
+    def activation_bytes(self, setup: Setup) -> int:
+        """Return a rough count of what a gradient step keeps. Beside images, nothing else counts."""
+        image_bytes = sum(field.size for field in setup.spec.obs if field.kind == "image")
+        pieces = setup.accumulate * (setup.mesh.size if setup.mesh else 1)
+        return _BYTES_PER_IMAGE_BYTE * image_bytes * self.batch_rows(setup) // pieces
+
     @property
     def design(self) -> Design:
         return Design(
@@ -118,8 +132,8 @@ class OnPolicy(abc.ABC):
         rows = merge_axes(rollout)
         lanes = rollout.reward.shape[1]
         mask = rows.extras.get("action_mask")
-        actions, standardised = model.predict(rows.obs, mask)
         action = jax.tree.map(lambda x: jnp.roll(x, -lanes, 0), rows.prev_action)
+        log_prob, standardised = _judge(model, rows.obs, mask, action)
         value = model.value_moments.restore(standardised)
         # The agents of a team share its reward and its episodes.
         reward, last, terminal = (
@@ -128,7 +142,7 @@ class OnPolicy(abc.ABC):
         in_time = value.reshape(-1, lanes, *value.shape[1:])
         target = lambda_returns(reward, in_time, last, terminal, discount=self.discount, trace_decay=trace_decay)
         obs, mask, action, log_prob, value, idle = jax.tree.map(
-            lambda x: x[:-lanes], (rows.obs, mask, action, actions.log_prob(action), value, model.idle(rows))
+            lambda x: x[:-lanes], (rows.obs, mask, action, log_prob, value, model.idle(rows))
         )
         weight = 1.0 - idle
         target = jnp.where(idle, value, merge_axes(target))
@@ -166,6 +180,19 @@ class OnPolicy(abc.ABC):
         value_weight = value_at(self.value_weight, progress)
         total = policy + value_weight * value - value_at(self.entropy_weight, progress) * entropy
         return total, {"loss/policy": policy, "loss/value": value, "entropy": entropy}
+
+
+def _judge(
+    model: AbstractActorCritic, obs: dict[str, Array], mask: Array | None, action: Action
+) -> tuple[Array, Array]:
+    """Return the actions' log-probabilities and the standardised values, taking images a few at a time."""
+
+    def judge(rows: tuple[dict[str, Array], Array | None, Action]) -> tuple[Array, Array]:
+        actions, value = model.predict(*rows[:2])
+        return actions.log_prob(rows[2]), value
+
+    pixels = sum(math.prod(field.shape[:2]) for field in model.networks.encoder.fields if field.kind == "image")
+    return in_chunks(judge, (obs, mask, action), pixels) if pixels else judge((obs, mask, action))
 
 
 def collect_and_update(

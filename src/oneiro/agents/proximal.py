@@ -52,6 +52,9 @@ class Proximal(OnPolicy):
     def optimiser(self, setup: Setup) -> Optimiser:
         return Optimiser(setup, clipped(optax.scale_by_adam(eps=1e-5), self.max_grad_norm))
 
+    def batch_rows(self, setup: Setup) -> int:
+        return min(self.minibatch_size, setup.lanes * self.rollout_length)
+
     def advance(self, state: Learner, source: Source) -> tuple[Learner, Metrics]:
         return collect_and_update(self.update, state, source, self.rollout_length)
 

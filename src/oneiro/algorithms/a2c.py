@@ -45,6 +45,9 @@ class A2C(OnPolicy):
         rmsprop = optax.scale_by_rms(decay=0.99, eps=1e-5, eps_in_sqrt=False)
         return Optimiser(setup, clipped(rmsprop, self.max_grad_norm))
 
+    def batch_rows(self, setup: Setup) -> int:
+        return setup.lanes * self.rollout_length
+
     def advance(self, state: Learner, source: Source) -> tuple[Learner, Metrics]:
         return collect_and_update(self.update, state, source, self.rollout_length)
 
