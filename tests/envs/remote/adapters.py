@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oneiro.envs.remote.far.serving import InputError, box, discrete
+from oneiro.envs.remote.far.serving import InputError, box, discrete, scratch_folder
 
 
 class Chatty:
@@ -44,6 +44,10 @@ class Chatty:
         script = "sleep 600 & echo $!; wait"
         helper = subprocess.Popen(["sh", "-c", script], start_new_session=True, stdout=subprocess.PIPE)
         return [os.getpid(), os.getppid(), helper.pid, int(helper.stdout.readline())]
+
+    def litter(self):
+        Path(scratch_folder(), "game").touch()
+        return scratch_folder()
 
     def fail(self, how):
         if how == "raise":

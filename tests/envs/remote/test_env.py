@@ -11,11 +11,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.error import ResetNeeded
 
 from oneiro import OneiroError, TrainingError
+from oneiro.envs.make import open_env
 from oneiro.envs.remote import far
 from oneiro.envs.remote.child import Interpreter
 from oneiro.envs.remote.env import RemoteEnv
+from oneiro.envs.settings import EnvSettings
 from tests.envs.remote.interpreters import command
 from tests.envs.test_workers import comes_true, is_running
 
@@ -106,14 +109,48 @@ def test_nothing_is_imported_from_the_working_folder():
         ("hang", "hung: it gave no answer in 1 s\nwait longer"),
     ],
 )
-def test_a_failure_is_reported_and_leaves_no_process(fault, message):
+def test_a_failure_is_reported_and_leaves_no_process_or_file(fault, message):
     with opened(timeout=1 if fault == "hang" else 60, if_hung="wait longer") as env:
-        pids = env.call("start_helpers")
+        pids, scratch = env.call("start_helpers"), Path(env.call("litter"))
+        assert (scratch / "game").exists()
         with pytest.raises(TrainingError, match=message):
             env.call("fail", fault)
     assert [is_running(pid) for pid in pids] == [False] * 4
+    assert not scratch.exists()
     with pytest.raises(TrainingError, match="has ended"):
-        env.step(0)
+        env.reset()
+
+
+@on_linux
+def test_a_worker_that_is_ended_while_its_simulators_close_leaves_no_process_or_file(monkeypatch, tmp_path):
+    def slow_to_close():
+        env = RemoteEnv(ADAPTER, interpreter=Interpreter("OTHER_PYTHON"))
+        Path("made.json").write_text(json.dumps([env.call("start_helpers"), env.call("litter")]))
+        if "ONEIRO_SCRATCH" in os.environ:  # In the worker.
+            env.close = lambda: env.call("fail", "hang")
+        return env
+
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with open_env(EnvSettings(workers=1), slow_to_close, 1):
+        pids, scratch = json.loads(Path("made.json").read_text())
+        assert Path(scratch).is_relative_to(tmp_path)
+        assert Path(scratch, "game").exists()
+    assert not any(map(is_running, pids))
+    assert not list(tmp_path.glob("oneiro-*"))
+
+
+def test_a_callers_mistakes_do_not_reach_the_simulator():
+    with opened() as env:
+        for too_early in (env.render, lambda: env.step(0)):
+            with pytest.raises(ResetNeeded):
+                too_early()
+        env.reset(seed=99)
+        for action in (-1, 3, 0.5, "left"):
+            with pytest.raises(OneiroError, match=r"does not fit\ngive one from Discrete\(3\)"):
+                env.step(action)
+        assert env.step(2)[0].tolist() == [101]
+        with pytest.raises(ResetNeeded):
+            env.step(0)
 
 
 @on_linux

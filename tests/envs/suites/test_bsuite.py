@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium.error import ResetNeeded
 
 import oneiro
 from oneiro.checks import check_env
@@ -174,6 +175,19 @@ def test_bsuite_scores_a_whole_budget_that_was_played_by_workers():
     (score,) = summary_analysis.bsuite_score(log).itertuples()
     assert (log.episode.max(), score.finished) == (10_000, True)
     assert score.score == pytest.approx(max(0, 2 * log.total_return.max() / 10_000 - 1))
+
+
+def test_a_wrong_action_and_a_step_outside_an_episode_are_refused():
+    env = oneiro.make_env("bsuite:cartpole")
+    with pytest.raises(ResetNeeded):
+        env.step(0)
+    env.reset(seed=0)
+    for action in (-1, 3):
+        with pytest.raises(oneiro.OneiroError, match=r"give one from Discrete\(3\)"):
+            env.step(action)
+    episode(env, 0, 0)
+    with pytest.raises(ResetNeeded):
+        env.step(0)
 
 
 @pytest.mark.parametrize(

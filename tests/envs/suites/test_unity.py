@@ -81,6 +81,14 @@ def test_a_player_that_dies_or_hangs_is_reported(fault):
             env.step(np.zeros(2, np.float32))
 
 
+def test_a_build_that_fails_to_start_again_is_reported_without_a_traceback(capfd):
+    with opened(timeout=10) as env:
+        Path("fault").write_text("refuse")
+        with pytest.raises(oneiro.TrainingError, match="return code 3"):
+            env.reset(seed=0)
+    assert "Traceback" not in capfd.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("name", "kwargs", "message"),
     [

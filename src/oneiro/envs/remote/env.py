@@ -6,7 +6,8 @@ from typing import Any
 import gymnasium
 
 from oneiro.core.errors import OneiroError, TrainingError
-from oneiro.core.spaces import from_json
+from oneiro.core.spaces import FlatSpace, from_json
+from oneiro.envs.given import checked_action
 from oneiro.envs.remote.child import Child, Interpreter, source_of
 from oneiro.envs.remote.far import serving
 
@@ -35,6 +36,8 @@ class RemoteEnv(gymnasium.Env):
         self._adapter, self._kwargs, self._interpreter = adapter, dict(kwargs or {}), interpreter or Interpreter()
         self._timeout, self._if_hung = timeout, if_hung
         self.observation_space, self.action_space = map(from_json, self.start())
+        self._flat_actions = FlatSpace(self.action_space, "action")
+        self._begun = self._playing = False
 
     def start(self) -> Any:
         """Start the process, or a new one after `close`. Return the adapter's spaces."""
@@ -63,16 +66,30 @@ class RemoteEnv(gymnasium.Env):
         """The adapter is always given a seed, so it needs no generator of its own."""
         super().reset(seed=seed)
         drawn = self.np_random.integers(2**31) if seed is None else seed
-        return tuple(self.call("reset", seed=drawn, options=options))
+        obs, info = self.call("reset", seed=drawn, options=options)
+        self._begun = self._playing = True
+        return obs, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
-        return tuple(self.call("step", action))
+        """A caller's mistake is caught here, since over there it would look like the simulator's."""
+        if not self._playing:
+            raise gymnasium.error.ResetNeeded("call reset before step, and after an episode has ended")
+        action = self._flat_actions.value(checked_action(self._flat_actions, action))
+        self._playing = False
+        obs, reward, terminated, truncated, info = self.call("step", action)
+        self._playing = not (terminated or truncated)
+        return obs, reward, terminated, truncated, info
 
     def render(self) -> Any:
-        return self.call("render")
+        if not self._begun:
+            raise gymnasium.error.ResetNeeded("call reset before render")
+        return self._draw()
 
     def close(self) -> None:
         self._child.end()
+
+    def _draw(self) -> Any:
+        return self.call("render")
 
 
 def _value(answer: dict[str, Any]) -> Any:

@@ -72,23 +72,29 @@ class Experiment(gymnasium.Env):
         self._keys = [(PREFIX + name, name) for name in self._counters()]
         self.reports = tuple(key for key, _ in self._keys)
         """bsuite's own counters over one episode, given at its end and zero before."""
-        self._zeros = dict.fromkeys(self.reports, 0.0)
+        self._zeros, self._playing = dict.fromkeys(self.reports, 0.0), False
         self._obs = np.zeros(self._env.observation_spec().shape, np.float32)
         self.observation_space = spaces.Box(-np.inf, np.inf, self._obs.shape)
-        self.action_space = spaces.Discrete(self._env.action_spec().num_values)
+        self._choices = int(self._env.action_spec().num_values)
+        self.action_space = spaces.Discrete(self._choices)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         # Gymnasium's own generator is not used, and seeding it would take longer than most episodes.
         if seed is not None and self._draws:
             self._chance.seed(seed % 2**32)
-        self._before = self._counters()
+        self._before, self._playing = self._counters(), True
         self._obs = self._env.reset().observation
         return self._obs, self._zeros.copy()
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
+        if not 0 <= action < self._choices:  # The cart would take 9 for a harder push.
+            raise OneiroError(f"the action {action!r} does not fit", f"give one from {self.action_space}")
+        if not self._playing:
+            raise gymnasium.error.ResetNeeded("call reset before step, and after an episode has ended")
         _, reward, discount, self._obs = self._env.step(action)
         if discount:
             return self._obs, float(reward), False, False, self._zeros.copy()
+        self._playing = False
         after, gained = self._counters(), {}
         for key, name in self._keys:
             gained[key] = after[name] - self._before[name]

@@ -1,6 +1,5 @@
 """The `minecraft:` suite: DreamerV3's tasks in MineRL (Guss et al., 2019), as `minecraft:diamond`."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -69,12 +68,11 @@ class Minecraft(RemoteEnv):
 
     def __init__(self, name: str, rules: Rules) -> None:
         self._actions, aim = _TASKS[name]
-        self._scratch = tempfile.TemporaryDirectory(prefix="oneiro-minecraft-", ignore_cleanup_errors=True)
         self._crashes, self._steps_since_crash, self._running = 0, 0, True
         kwargs = asdict(rules) | {"actions": list(self._actions.values()), "milestones": MILESTONES, "aim": aim}
         super().__init__(
             "oneiro.envs.remote.far.minecraft:Player",
-            {key: value for key, value in kwargs.items() if key != "timeout"} | {"scratch": self._scratch.name},
+            {key: value for key, value in kwargs.items() if key != "timeout"},
             interpreter=SUITE.interpreter,
             timeout=rules.timeout,
             if_hung=TIMEOUT_FIX,
@@ -100,18 +98,14 @@ class Minecraft(RemoteEnv):
         self._steps_since_crash += 1
         return self._obs, reward, terminated, truncated, self._info | {_CRASHED: 0.0}
 
-    def render(self) -> Any:
-        return self._obs["image"]
-
     def get_action_meanings(self) -> list[str]:
         return list(self._actions)
 
-    def close(self) -> None:
-        super().close()
-        self._scratch.cleanup()
+    def _draw(self) -> Any:
+        return self._obs["image"]  # The game may have crashed since.
 
     def _survive(self, error: TrainingError) -> None:
-        super().close()
+        self.close()
         self._crashes = 1 if self._steps_since_crash >= _STEPS_THAT_FORGIVE else self._crashes + 1
         self._steps_since_crash, self._running = 0, False
         cause, *fixes = str(error).splitlines()

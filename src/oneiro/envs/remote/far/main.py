@@ -11,6 +11,7 @@ import functools
 import importlib
 import os
 import select
+import shutil
 import signal
 import sys
 import time
@@ -20,6 +21,7 @@ from typing import NoReturn
 
 READY = b"oneiro is listening\n"
 SECONDS_TO_CLOSE = 2.0
+_SCRATCH = "ONEIRO_SCRATCH"
 _SIGNAL_ON_PARENTS_DEATH, _ADOPT_ORPHANS = 1, 36
 
 
@@ -28,9 +30,12 @@ def main(entry: str, sources: dict[str, str], path: list[str] | None) -> None:
     # A cluster sends SIGTERM to every process of a job; the parent still needs us for its checkpoint.
     signal.signal(signal.SIGTERM, lambda *_: None)
     _prctl(_ADOPT_ORPHANS, 1)
+    # Within a worker's own, if there is one, since the worker's keeper may end this one.
+    scratch = Path(os.environ.get(_SCRATCH) or os.environ.get("TMPDIR") or "/tmp", f"oneiro-{os.urandom(8).hex()}")
+    os.environ[_SCRATCH] = str(scratch)
     server = os.fork()
     if server:
-        _keep(server)
+        _keep(server, scratch)
     _prctl(_SIGNAL_ON_PARENTS_DEATH, signal.SIGKILL)
     os.setpgid(0, 0)
     inlet, outlet = _take_streams()
@@ -63,8 +68,8 @@ def _take_streams() -> tuple[int, int]:
     return streams
 
 
-def _keep(server: int) -> NoReturn:
-    """Wait until the server ends or the parent hangs up, end every descendant, and exit as a shell would."""
+def _keep(server: int, scratch: Path) -> NoReturn:
+    """Wait until the server ends or the parent hangs up, clear up after it, and exit as a shell would."""
     status = _watch(server)
     with contextlib.suppress(OSError):
         os.killpg(server, signal.SIGKILL)
@@ -73,6 +78,7 @@ def _keep(server: int) -> NoReturn:
             for child in _children():
                 os.kill(child, signal.SIGKILL)
             os.wait()
+    shutil.rmtree(scratch, ignore_errors=True)
     os._exit(128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
 
 

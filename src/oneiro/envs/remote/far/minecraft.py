@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from typing import Any
 
@@ -14,7 +13,7 @@ vars(np).update({kind.__name__: kind for kind in (bool, float, int) if kind.__na
 from minerl.herobraine.env_spec import EnvSpec  # noqa: E402
 from minerl.herobraine.hero import handlers, mc  # noqa: E402
 
-from oneiro.envs.remote.far.serving import box, discrete, parts  # noqa: E402
+from oneiro.envs.remote.far.serving import box, discrete, parts, scratch_folder  # noqa: E402
 
 _KEYS = ("forward", "back", "left", "right", "jump", "sneak", "attack")
 _CHOICES = ("place", "equip", "craft", "nearbyCraft", "nearbySmelt")
@@ -81,10 +80,8 @@ class Player:
         size: int,
         break_speed: float,
         max_steps: int,
-        scratch: str,
     ) -> None:
-        if os.path.isdir(scratch):  # noqa: PTH112
-            tempfile.tempdir = scratch  # MineRL copies the whole game there, and a crash would leave it behind.
+        tempfile.tempdir = scratch_folder()  # MineRL copies the whole game there, and a crash would leave it behind.
         self._actions, self._aim, self._size, self._max_steps = actions, aim, size, max_steps
         self._attack_steps = _SLOW_ATTACK_STEPS if break_speed == 1 else 0
         self._items = sorted(set(mc.ALL_ITEMS) - {"log2"})

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import importlib
+import os
 import sys
 import traceback
+from pathlib import Path
 from typing import Any, Callable, Sequence  # noqa: UP035
 
 from oneiro.envs.remote.far.channel import Channel
@@ -27,6 +29,13 @@ def discrete(count: int) -> dict[str, Any]:
 
 def parts(named: dict[str, Any]) -> dict[str, Any]:
     return {"type": "Dict", "parts": list(named.items())}
+
+
+def scratch_folder() -> str:
+    """Return a folder that is deleted when this process has ended, however it does."""
+    folder = Path(os.environ["ONEIRO_SCRATCH"])
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return str(folder)
 
 
 def serve(read: Callable[[int], bytes], write: Callable[[bytes], None]) -> None:

@@ -96,7 +96,9 @@ class Scene:
         return picture[..., -3:] if picture.shape[2] % 3 == 0 else picture[..., -1:].repeat(3, 2)
 
     def close(self) -> None:
-        self._unity.close()
+        if self._open:  # ML-Agents refuses to close twice, and a launch may have failed in between.
+            self._open = False
+            self._unity.close()
 
     def _launch(self, seed: int) -> None:
         engine, parameters = EngineConfigurationChannel(), EnvironmentParametersChannel()
@@ -114,6 +116,7 @@ class Scene:
             timeout_wait=self._timeout,
             side_channels=[engine, parameters],
         )
+        self._open = True
         self._unity.reset()
         while not len(self._unity.behavior_specs):  # A behaviour shows itself with its first decision.
             self._unity.step()

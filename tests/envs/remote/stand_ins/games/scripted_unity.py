@@ -16,6 +16,10 @@ BEHAVIOUR = "Ball?team=0"
 ACTIONS = {"Levers": (2, ()), "Camera": (0, (3,)), "Branches": (0, (2, 3)), "Mixed": (1, (3,))}
 
 
+def fault():
+    return Path("fault").read_text() if Path("fault").exists() else None
+
+
 class Scene:
     def __init__(self, build, seed):
         self.name = Path(build).stem
@@ -28,10 +32,9 @@ class Scene:
 
     def step(self, actions):
         """Take the action of each agent that was deciding, by id, and return rows for those that now are."""
-        fault = Path("fault").read_text() if Path("fault").exists() else None
-        if fault == "kill":
+        if fault() == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
-        if fault == "hang":
+        if fault() == "hang":
             time.sleep(600)
         if 7 in actions:
             self.steps, self.total = self.steps + 1, float(sum(actions[7]))

@@ -8,8 +8,10 @@ from pathlib import Path
 import grpc
 from mlagents_envs.communicator_objects import command_pb2, unity_to_external_pb2_grpc
 from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
-from scripted_unity import BEHAVIOUR, Scene
+from scripted_unity import BEHAVIOUR, Scene, fault
 
+if fault() == "refuse":
+    sys.exit(3)
 Path(f"{os.getpid()}.pid").touch()
 port = sys.argv[sys.argv.index("--mlagents-port") + 1]
 channel = grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)])

@@ -4,7 +4,7 @@ import sys
 from types import SimpleNamespace
 
 import numpy as np
-from scripted_unity import BEHAVIOUR, Scene
+from scripted_unity import BEHAVIOUR, Scene, fault
 
 
 class Steps(dict):
@@ -25,6 +25,8 @@ def action_tuple(continuous=((),), discrete=((),)):
 
 class UnityEnvironment:
     def __init__(self, file_name, base_port, seed, no_graphics, timeout_wait, side_channels):
+        if fault() == "refuse":
+            raise RuntimeError("Environment shut down with return code 3.")
         self._scene, self.behavior_specs = Scene(file_name, seed), {}
         self._scene.gravity = side_channels[1].get("gravity", 0.0)
 
@@ -54,7 +56,9 @@ class UnityEnvironment:
         return deciding, finished
 
     def close(self):
-        self._rows = None
+        if self._scene is None:
+            raise RuntimeError("No Unity environment is loaded.")
+        self._scene = None
 
 
 everything = SimpleNamespace(
