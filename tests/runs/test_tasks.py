@@ -58,6 +58,11 @@ def test_the_evidence_has_success_by_level_and_the_unshaped_score(run):
     assert oneiro.evaluate(run, goal=GOAL | {"at_least": {"worst_success_rate": 0.1}}).passed is False
 
 
+def test_no_verdict_is_given_on_levels_that_were_not_played(run):
+    with pytest.raises(OneiroError, match="episodes leaves some of the 3 levels unplayed"):
+        oneiro.evaluate(run, episodes=2)
+
+
 def test_each_source_is_logged_beside_the_unshaped_return(run):
     rows = run.metrics()
     for row in rows:
@@ -149,7 +154,7 @@ def test_a_dream_has_its_task_built_in_and_no_replay_stores_reports(know):  # no
         "events": {"far": {"signal": "place", "above": 4}},
         "success": "far",
         "rewards": {"wage": {"scale": 100}},
-        "levels": ["a", "b"],
+        "levels": [{"name": "a"}, {"name": "b"}],
     }
     goal = {"env": TRACK, "task": task, "episodes": 4, "at_least": {"success_rate": 1}}
     known = know(goal=goal)

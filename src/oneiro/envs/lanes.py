@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import wrappers
 
 from oneiro.core.errors import OneiroError, describe
-from oneiro.core.step import Action
+from oneiro.core.step import Action, is_report
 from oneiro.envs.backend import IDLE, STEP, Outcome, checked_outcome
 from oneiro.envs.codec import Codec
 from oneiro.envs.faults import LaneError
@@ -37,7 +37,7 @@ class Lanes:
         self._wants_mask = settings.action_mask
         self._mask: np.ndarray | None = None
         self._stepped = False
-        self._reported: tuple[str, ...] = getattr(envs[0].unwrapped, "reports", ())
+        self._reported = _reported_keys(envs[0])
         self._reports: dict[int, dict[str, float]] | None = {} if self._reported else None
         if settings.task:
             rehearse(self._envs[0], settings.task)
@@ -114,6 +114,12 @@ def wrap(env: gymnasium.Env, settings: EnvSettings) -> gymnasium.Env:
     if settings.pixels:
         env = _pictured(env)
     return ShowSignals(env, ruled, task) if task and task.inputs else env
+
+
+def _reported_keys(env: gymnasium.Env) -> list[str]:
+    """Return the keys of `info` that an adapter lists in `reports`. A user's class may mean something else by that."""
+    keys = getattr(env.unwrapped, "reports", ())
+    return [key for key in keys if isinstance(key, str) and is_report(key)] if isinstance(keys, tuple) else []
 
 
 def _columns(reports: dict[int, dict[str, float]]) -> dict[str, np.ndarray]:

@@ -82,6 +82,7 @@ def evaluate_checkpoint(
     protocol = files.recipe.protocol if goal is None else load_goal(goal)
     changes = {name: value for name, value in (("episodes", episodes), ("actions", actions)) if value is not None}
     protocol = settings.build(Goal, settings.dump(protocol) | changes)
+    settings.refuse(protocol.mistakes(), "", {})
     policy = files.policy(checkpoint, greedy=protocol.actions == "greedy")
     return play_goal(files, policy, protocol, env)
 

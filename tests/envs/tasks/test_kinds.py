@@ -184,6 +184,33 @@ def test_a_mask_follows_the_table(env_id):
     np.testing.assert_array_equal(mask(task=task(actions=[5, 1, 0])), mask()[:, [5, 1, 0]])
 
 
+class Lost(Corridor):
+    """From its second step, it does not know how many coins it has."""
+
+    reports = 3  # This is not what an adapter means by the name.
+
+    def step(self, action):
+        *result, info = super().step(action)
+        return *result, info if self.steps < 2 else {"coins": np.inf}
+
+
+@dataclass(frozen=True)
+class CompiledLost(CompiledCorridor):
+    def info(self, state):
+        return {"coins": jnp.where(state[1] < 2, state[1], jnp.nan)}
+
+
+@pytest.mark.parametrize("how", ["lanes", "wrapped NEXT_STEP"])
+def test_a_signal_that_is_not_finite_is_named(how):
+    with pytest.raises(OneiroError, match="signal coins is missing, NaN or infinite"):
+        rows_of(Lost, how, task=task(signals=WALK["signals"]))
+
+
+def test_a_compiled_signal_that_is_not_finite_spoils_the_reward():
+    rows = rows_of(CompiledLost, task=task(signals=WALK["signals"], actions=WALK["actions"]))
+    np.testing.assert_array_equal(rows.reward[:3, 1], [0, 10, np.nan])
+
+
 MISSPELT = {"signals": {"it": {"info": "coin"}}}, r"signal it reads info\['coin'\].*\ndid you mean coins\?"
 
 
@@ -200,7 +227,9 @@ MISSPELT = {"signals": {"it": {"info": "coin"}}}, r"signal it reads info\['coin'
         (Corridor, "lanes", {"actions": ["RIGT"]}, r"unknown action RIGT.*\ndid you mean RIGHT\?"),
         (Corridor, "lanes", {"actions": [3]}, "action 3 does not fit"),
         (CompiledCorridor, "lanes", {"actions": ["LEFT"]}, "no names for its actions"),
-        (Corridor, "lanes", {"levels": ["near", "nowhere"]}, "starting the level nowhere failed"),
+        (Corridor, "lanes", {"levels": ["near", "unbuilt"]}, "starting the level unbuilt failed"),
+        (Corridor, "lanes", {"levels": ["near", "fra"]}, "no start state fra\n.*far"),
+        (functools.partial(gymnasium.make, "CartPole-v1"), "lanes", {"levels": ["near"]}, "no start states"),
         (CompiledCorridor, "lanes", {"levels": ["near"]}, "no start states"),
         (Corridor, "lanes", {"levels": [{}, {"id": "CartPole-v1"}]}, "differ in their observation space"),
         (Corridor, "wrapped NEXT_STEP", {"levels": ["near"]}, "needs single environments"),

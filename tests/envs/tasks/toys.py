@@ -43,6 +43,7 @@ class Corridor(gymnasium.Env):
 
     observation_space = spaces.Box(-99, 99, (2,))
     action_space = spaces.Discrete(3)
+    states = ("near", "far", "unbuilt")
 
     def __init__(self, stride=1):
         self.stride = stride

@@ -8,11 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import PyTree, Simulator
 from oneiro.core.step import Array
 from oneiro.envs.tasks.actions import action_table, table_mask
-from oneiro.envs.tasks.levels import level_of, require_alike
+from oneiro.envs.tasks.levels import level_of, require_alike, require_state
 from oneiro.envs.tasks.referee import Referee, Standing, is_whole
 from oneiro.envs.tasks.settings import Level, Task
 from oneiro.envs.tasks.signals import Sensor, input_values, space_with_inputs, with_inputs
@@ -53,9 +52,12 @@ class TaskSimulator:
         cut = state.standing.signals["steps"] + 1 >= (self.time_limit or jnp.inf)
         if hasattr(self._inner, "truncated"):
             cut |= self._inner.truncated(inner)
+        readings = self._read(inner)
         standing, reward, terminal, last = self._referee.judge(
-            state.standing, self._read(inner), _float(reward), jnp.asarray(terminal, bool), cut
+            state.standing, readings, _float(reward), jnp.asarray(terminal, bool), cut
         )
+        # A compiled program cannot raise, so a signal that is not finite spoils the reward, which stops the run.
+        reward += sum(0 * value for value in readings.values())
         return _Played(inner, jax.tree.map(_float, standing), state.level, last & ~terminal), reward, terminal
 
     def observe(self, state: _Played) -> Any:
@@ -85,10 +87,8 @@ class Mix:
     """A simulator whose state is its level and a state for each. In a batch, every lane pays for every level."""
 
     def __init__(self, simulators: Sequence[Any], levels: Sequence[Level]) -> None:
-        if named := next((level.state for level in levels if level.state), None):
-            raise OneiroError(
-                f"a compiled environment has no start states, such as {named}", "give each level kwargs or an id"
-            )
+        for level in levels:
+            require_state(level, None)
         require_alike(simulators, levels, "time_limit")
         self._simulators, self._levels, first = simulators, levels, simulators[0]
         self.observation_space, self.action_space = first.observation_space, first.action_space

@@ -1,12 +1,12 @@
 """Which level an episode plays, and a host environment that plays several."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from oneiro.core.errors import OneiroError
+from oneiro.core.errors import OneiroError, suggest
 from oneiro.core.step import Array
 from oneiro.envs.seeds import TRAINING
 from oneiro.envs.tasks.settings import Level
@@ -35,12 +35,28 @@ def require_alike(made: Sequence[Any], levels: Sequence[Level], *more: str) -> N
                 )
 
 
+def require_state(level: Level, states: object) -> None:
+    """Most environments ignore an option that they do not know, and every level would then be the same one."""
+    if level.state is None:
+        return
+    if not isinstance(states, Collection):
+        raise OneiroError(
+            f"the environment has no start states, such as {level.state}",
+            "give the level kwargs or an id in place of a state",
+            'a Gymnasium environment of your own lists them in `states`, and takes options["state"] in reset',
+        )
+    if level.state not in (names := list(map(str, states))):
+        raise OneiroError(f"the environment has no start state {level.state}", suggest(level.state, names))
+
+
 class Levels(gymnasium.Wrapper):
     """Wraps, at each reset, the environment of that episode's level. Several levels may share one."""
 
     def __init__(self, envs: Sequence[gymnasium.Env], levels: Sequence[Level]) -> None:
         super().__init__(envs[0])
         require_alike(envs, levels)
+        for env, level in zip(envs, levels, strict=True):
+            require_state(level, env.get_wrapper_attr("states") if env.has_wrapper_attr("states") else None)
         self._envs, self._levels = envs, levels
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:

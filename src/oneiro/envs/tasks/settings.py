@@ -108,7 +108,7 @@ class Level:
     weight: Positive = 1.0
     """Its share of training episodes, relative to the others'. Evaluation plays all alike."""
     state: str | None = None
-    """A start state, which `reset` is given as `options["state"]`."""
+    """One of the environment's `states`, which its `reset` is given as `options["state"]`."""
     id: str | None = None
     """Another environment with the same spaces."""
     kwargs: dict[str, Any] = field(default_factory=dict)

@@ -77,6 +77,14 @@ class Sensor:
         return array[..., signal.index or 0]
 
 
+def signal_fault(name: str) -> OneiroError:
+    """Reporting such a value as 0 could meet a goal, and no mean can be taken of it."""
+    return OneiroError(
+        f"the signal {name} is missing, NaN or infinite",
+        "make the environment give a finite number; for a key that comes only now and then, give the signal a default",
+    )
+
+
 def _from_ram(name: str, signal: Signal, ram: Any) -> int:
     assert signal.ram
     if ram is None:

@@ -1,5 +1,6 @@
 """A task on one Gymnasium environment."""
 
+import math
 from typing import Any
 
 import gymnasium
@@ -11,7 +12,7 @@ from oneiro.envs.tasks.actions import action_table, table_mask
 from oneiro.envs.tasks.levels import level_of
 from oneiro.envs.tasks.referee import NUMBERS, Referee
 from oneiro.envs.tasks.settings import Task
-from oneiro.envs.tasks.signals import Sensor, input_values, space_with_inputs, with_inputs
+from oneiro.envs.tasks.signals import Sensor, input_values, signal_fault, space_with_inputs, with_inputs
 
 REPORT = "oneiro_task"
 """The key in `info` of what a task adds to `Step.extras`."""
@@ -41,6 +42,9 @@ class TaskEnv(gymnasium.Wrapper):
             action if self._table is None else self._table.chosen(action)
         )
         readings = self._sensor.read(obs, info, self._get_ram and self._get_ram())
+        for name, value in readings.items():
+            if not math.isfinite(value):
+                raise signal_fault(name)
         paid = paid if type(paid) is float else float(np.asarray(paid).item())
         self.task_standing, reward, terminal, last = self._referee.judge(
             self.task_standing, readings, paid, bool(terminated), bool(truncated)

@@ -14,7 +14,7 @@ from oneiro.envs.settings import EnvSettings
 from oneiro.envs.tasks.actions import action_table, table_mask
 from oneiro.envs.tasks.referee import Referee, Standing, is_whole
 from oneiro.envs.tasks.settings import Task
-from oneiro.envs.tasks.signals import Sensor, input_values, space_with_inputs, with_inputs
+from oneiro.envs.tasks.signals import Sensor, input_values, signal_fault, space_with_inputs, with_inputs
 from oneiro.envs.vector import VectorLanes
 
 _SINGLE = "give a callable that makes one environment"
@@ -80,6 +80,9 @@ class _TaskVector(VectorWrapper):
         )
         fresh, terminated, truncated = self._restarting, np.array(terminated, bool), np.array(truncated, bool)
         readings = self._read(obs, info, first=bool(fresh.all()))
+        for name, values in readings.items():
+            if not (np.isfinite(values) | fresh).all():
+                raise signal_fault(name)
         self._standing, reward, terminal, last = self._referee.judge(
             self._standing, readings, self._zeros + paid, terminated, truncated
         )
