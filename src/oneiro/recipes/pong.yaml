@@ -9,7 +9,6 @@ algo:
   epochs: 4
   minibatch_size: 256
   learning_rate: {start: 7e-4, end: 1e-4}
-  clip_range: 0.1
   entropy_weight: 0.01
 trainer:
   eval_every: null
