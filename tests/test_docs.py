@@ -12,7 +12,7 @@ import oneiro
 from oneiro.runs.goal import load_goal
 from oneiro.runs.recipe import resolve
 from oneiro.runs.sheets import load_sheet
-from tests.algorithms.quick import OFFLINE, ONLINE, QUICK
+from tests.algorithms.quick import OFFLINE, ONLINE, QUICK, by_cost
 from tests.data.toys import dial_episodes, write
 
 ROOT = Path(__file__).parents[1]
@@ -49,7 +49,7 @@ def test_the_settings_page_is_current():
     assert read("docs/settings.md") == runpy.run_path(ROOT / "docs" / "write_settings.py")["page"]()
 
 
-@pytest.mark.parametrize("name", ONLINE)
+@pytest.mark.parametrize("name", by_cost(ONLINE))
 def test_every_metric_is_defined(name):
     trainer = {"precision": "float16", "eval_every": 1000}
     run = oneiro.train(
@@ -58,7 +58,7 @@ def test_every_metric_is_defined(name):
     assert undefined_metrics(run) == set()
 
 
-@pytest.mark.parametrize("name", OFFLINE)
+@pytest.mark.parametrize("name", by_cost(OFFLINE))
 def test_every_metric_of_training_on_recordings_is_defined(name):
     data = write("data", dial_episodes(6))
     run = oneiro.train(name, data=data, steps=2, algo=QUICK.get(name, {}), trainer={"eval_every": 1}, quiet=True)

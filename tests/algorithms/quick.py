@@ -1,10 +1,20 @@
 """Smaller sizes for the algorithms whose defaults would make the registry-wide tests slow."""
 
+import pytest
+
 from oneiro.core.registry import ALGORITHMS
 
 # Read while collecting, before any test registers its own.
 ONLINE = [name for name in ALGORITHMS.names() if not getattr(ALGORITHMS[name], "needs_data", False)]
 OFFLINE = [name for name in ALGORITHMS.names() if hasattr(ALGORITHMS[name], "offline")]
+
+_SLOW_TO_COMPILE = {"dreamer-v3"}
+
+
+def by_cost(names):
+    """Return the names as parameters, of which those that compile for half a minute are `long`."""
+    return [pytest.param(name, marks=[pytest.mark.long] * (name in _SLOW_TO_COMPILE)) for name in names]
+
 
 QUICK = {
     "bc": {"hidden": [32, 32], "chunk": 2, "batch_size": 32},

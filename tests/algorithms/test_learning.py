@@ -9,7 +9,7 @@ from gymnasium import spaces
 import oneiro
 from oneiro.numerics.trees import name_leaves
 from oneiro.runs.run import files_of
-from tests.algorithms.quick import ONLINE, QUICK
+from tests.algorithms.quick import ONLINE, QUICK, by_cost
 
 
 def train(name, env, steps, out=None, algo=None, **trainer):
@@ -33,7 +33,7 @@ def test_half_precision_learns_and_keeps_float32_weights(precision):
     assert ("loss_scale" in run.metrics()[-1]) == (precision == "float16")
 
 
-@pytest.mark.parametrize("name", ONLINE)
+@pytest.mark.parametrize("name", by_cost(ONLINE))
 def test_two_devices_and_accumulation_give_the_same_updates_as_one_device(name):
     assert jax.local_device_count() == 2
     plain = train(name, "compiled:CartPole-v1", 1500, "plain")

@@ -7,11 +7,11 @@ from oneiro.algorithms.ppo import PPO
 from oneiro.checks import ALGORITHM_CHECKS, OFFLINE_CHECKS, WORLD_MODEL_CHECKS
 from oneiro.checks.algorithms import value_continues_through_a_time_limit
 from oneiro.core.registry import ALGORITHMS
-from tests.algorithms.quick import OFFLINE, ONLINE, QUICK
+from tests.algorithms.quick import OFFLINE, ONLINE, QUICK, by_cost
 
 
 @pytest.mark.parametrize("check", ALGORITHM_CHECKS)
-@pytest.mark.parametrize("name", ONLINE)
+@pytest.mark.parametrize("name", by_cost(ONLINE))
 def test_every_algorithm(name, check, tmp_path):
     check(name, tmp_path / "run", **QUICK.get(name, {}))
 
@@ -23,7 +23,7 @@ def test_every_world_model(name, check, tmp_path):
 
 
 @pytest.mark.parametrize("check", OFFLINE_CHECKS)
-@pytest.mark.parametrize("name", OFFLINE)
+@pytest.mark.parametrize("name", by_cost(OFFLINE))
 def test_every_algorithm_on_recordings(name, check, tmp_path):
     check(name, tmp_path, **QUICK.get(name, {}))
 

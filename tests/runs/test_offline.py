@@ -82,12 +82,14 @@ def test_a_resume_follows_moved_recordings_and_refuses_changed_ones():
     assert outcome(oneiro.resume(half, data="moved", quiet=True)) == outcome(whole)
 
 
+@pytest.mark.long
 def test_two_devices_and_accumulation_fit_the_same_model():
     data = write("data", (counting(0, steps) for steps in range(2, 12)))
     plain, spread = fit(data, 5), fit(data, 5, trainer={"devices": 2, "accumulate": 2})
     assert spread.metrics()[-1]["loss/total"] == pytest.approx(plain.metrics()[-1]["loss/total"], rel=1e-4)
 
 
+@pytest.mark.long
 def test_video_alone_gives_a_model_that_claims_neither_actions_nor_rewards():
     clips = (Episode({"image": np.full((5, 8, 8, 3), 40 * n, np.uint8)}) for n in range(4))
     run = fit(write("data", clips), 2)
@@ -99,6 +101,7 @@ def test_video_alone_gives_a_model_that_claims_neither_actions_nor_rewards():
     assert env.step(0)[1] == 0
 
 
+@pytest.mark.long
 def test_with_an_environment_recordings_prefill_the_replay_and_a_resume_does_not_need_them():
     data = late_rewards("data", 40)
     settings = {"env": LateReward, "trainer": {"eval_every": None, "eval_episodes": 1}}
@@ -126,6 +129,7 @@ def test_a_wrong_use_of_recordings_is_refused_before_anything_is_written(name, s
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the shared sample datasets are absent")
+@pytest.mark.long
 def test_a_model_of_two_cameras_trains_from_a_lerobot_folder():
     run = fit(SHARED / "lerobot_v20_video", 30, env={"resize": 16}, trainer={"log_every": 5})
     losses = [row["loss/image"] for row in run.metrics()]
