@@ -8,6 +8,7 @@ from oneiro.core import settings
 from oneiro.core.registry import ALGORITHMS
 from oneiro.data.settings import DataSettings
 from oneiro.envs.settings import EnvSettings
+from oneiro.envs.tasks.settings import Ending, Event, Level, Reward, Signal, Task
 from oneiro.numerics.schedules import Schedule
 from oneiro.runs.goal import Goal
 from oneiro.runs.recipe import RunSettings, TrainerSettings
@@ -41,6 +42,12 @@ def page() -> str:
         ("The data", DataSettings, "data."),
         ("The trainer", TrainerSettings, "trainer."),
         ("The goal", Goal, "goal."),
+        ("A task", Task, "task."),
+        ("Signals", Signal, ""),
+        ("Events", Event, ""),
+        ("Outcomes", Ending, ""),
+        ("Rewards", Reward, ""),
+        ("Levels", Level, ""),
         *((f"`{name}`", ALGORITHMS[name], "algo.") for name in ALGORITHMS.names()),
         ("Schedules", Schedule, ""),
     ]

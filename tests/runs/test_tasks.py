@@ -1,7 +1,9 @@
 """Tasks in goals and runs, on a corridor whose end lies three steps to the right."""
 
 import json
+import re
 import shutil
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +15,8 @@ import oneiro
 from oneiro import OneiroError
 from oneiro.core.spaces import Choices
 from oneiro.envs.make import open_single
+from oneiro.envs.settings import EnvSettings
+from oneiro.envs.tasks.single import REPORT
 from oneiro.runs import selection
 from oneiro.runs.evaluation import Report
 from oneiro.runs.evidence import goal_task, verify
@@ -29,7 +33,11 @@ from tests.runs.outcome import edit_json, outcome
 
 # With a stride of 2, the end at 3 cannot be stepped on.
 LEVELS = [{"name": "start", "weight": 4}, {"state": "near", "weight": 2}, {"kwargs": {"stride": 2}}]
-TASK = WALK | {"levels": LEVELS, "signals": WALK["signals"] | {"purse": {"ram": 0}}, "inputs": ["x", "coins", "purse", "steps"]}
+TASK = WALK | {
+    "levels": LEVELS,
+    "signals": WALK["signals"] | {"purse": {"ram": 0}},
+    "inputs": ["x", "coins", "purse", "steps"],
+}
 GOAL = {"env": CORRIDOR, "task": TASK, "episodes": 9, "at_least": {"success_rate": 0.6, "mean_coins": 1}}
 SETTINGS = {
     "goal": GOAL,
@@ -47,8 +55,22 @@ def run(tmp_path_factory):
 def test_the_evidence_has_success_by_level_and_the_unshaped_score(run):
     evidence = run.evidence
     assert evidence["episodes"][:2] == [
-        {"seed": 0, "return": 30, "length": 3, "outcome": "success", "level": "start", "signals": {"x": 3, "coins": 3, "purse": 3}},
-        {"seed": 1, "return": 10, "length": 1, "outcome": "success", "level": "near", "signals": {"x": 3, "coins": 1, "purse": 1}},
+        {
+            "seed": 0,
+            "return": 30,
+            "length": 3,
+            "outcome": "success",
+            "level": "start",
+            "signals": {"x": 3, "coins": 3, "purse": 3},
+        },
+        {
+            "seed": 1,
+            "return": 10,
+            "length": 1,
+            "outcome": "success",
+            "level": "near",
+            "signals": {"x": 3, "coins": 1, "purse": 1},
+        },
     ]
     rates = {name: (level["episodes"], level["success_rate"]) for name, level in evidence["levels"].items()}
     assert rates == {"start": (3, 1), "near": (3, 1), "stride=2": (3, 0)}
@@ -158,7 +180,9 @@ def test_a_dream_has_its_task_built_in_and_no_replay_stores_reports(know):  # no
     }
     goal = {"env": TRACK, "task": task, "episodes": 4, "at_least": {"success_rate": 1}}
     known = know(goal=goal)
-    stored = json.dumps([file.read_bytes()[8:2000].decode("latin1") for file in (known.path / "checkpoints/replay").iterdir()])
+    stored = json.dumps(
+        [file.read_bytes()[8:2000].decode("latin1") for file in (known.path / "checkpoints/replay").iterdir()]
+    )
     assert "level" in stored
     assert "signal/" not in stored
     dreamer = know("dreamer", env="dream:known", goal=goal, trainer={"eval_every": 50, "eval_episodes": 2})
@@ -184,7 +208,12 @@ def test_the_table_and_inputs_pass_through_recordings_and_dreams(run, command): 
 
 @pytest.mark.parametrize(
     ("changes", "score"),
-    [({}, 0.25), ({"at_least": {"mean_return": 1}}, 40), ({"rank_by": "max_coins"}, 7), ({"at_least": {"mean_coins": 1}}, 4)],
+    [
+        ({}, 0.25),
+        ({"at_least": {"mean_return": 1}}, 40),
+        ({"rank_by": "max_coins"}, 7),
+        ({"at_least": {"mean_coins": 1}}, 4),
+    ],
 )
 def test_the_best_checkpoint_is_chosen_by_the_goals_metric(run, monkeypatch, changes, score):
     files, goal = files_of(run), load_goal(GOAL | changes)
@@ -192,6 +221,19 @@ def test_the_best_checkpoint_is_chosen_by_the_goals_metric(run, monkeypatch, cha
     monkeypatch.setattr(selection, "play", lambda *_: report)
     selector = selection.Selector(replace(files.recipe, goal=goal), files.setup, object(), None)
     assert selector(files.state(files.checkpoint("best")), None).score == score
+
+
+def test_the_examples_on_its_page_load_and_the_first_one_judges():
+    page = (Path(__file__).parents[2] / "docs" / "tasks.md").read_text(encoding="utf-8")
+    first, *parts = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    for text in [*("task:\n" + textwrap.indent(part, "  ") for part in parts), first]:
+        Path("centre.yaml").write_text(text)
+        goal = load_goal("centre.yaml")
+    with open_single(EnvSettings(id=goal.env.id, task=goal.task), None, None) as env:
+        obs, ended = env.reset(seed=0)[0], False
+        while not ended:
+            obs, _, ended, _, info = env.step(int(obs @ [0.1, 0.5, 10, 2] > 0))
+    assert [info[REPORT][key] for key in ("score", "reward/prize")] == [200, 20]
 
 
 def test_a_recipe_may_reshape_training_but_not_what_it_is_judged_by():
@@ -208,7 +250,10 @@ def test_a_recipe_may_reshape_training_but_not_what_it_is_judged_by():
     ("line", "message"),
     [
         ("task.events.e: {rose: kils}", r"events.e names the unknown signal kils \(mine.yaml, line 2\)\n.*kills\?"),
-        ("task.events.e: {risen: kills}", r"events.e.risen \(mine.yaml, line 2\)\ndid you mean goal.task.events.e.rose"),
+        (
+            "task.events.e: {risen: kills}",
+            r"events.e.risen \(mine.yaml, line 2\)\ndid you mean goal.task.events.e.rose",
+        ),
         ("task.events.e: {rose: kills, fell: kills}", "needs one signal"),
         ("task.events.e: {signal: kills}", "has no condition"),
         ("task.events.e: {rose: kills, during: e}", "has a `during` itself"),
@@ -225,7 +270,10 @@ def test_a_recipe_may_reshape_training_but_not_what_it_is_judged_by():
         ("task.levels: [a, a]", "two of the same name"),
         ("task.levels: [{state: a, wieght: 2}]", r"did you mean goal.task.levels.0.weight\?"),
         ("task.success: null", r"success_rate is not a metric.*\nsay what success is"),
-        ("rank_by: mean_kils", r"rank_by is not a metric of this goal \(mine.yaml, line 2\)\ndid you mean mean_kills\?"),
+        (
+            "rank_by: mean_kils",
+            r"rank_by is not a metric of this goal \(mine.yaml, line 2\)\ndid you mean mean_kills\?",
+        ),
     ],
 )
 def test_a_bad_task_is_explained(line, message):

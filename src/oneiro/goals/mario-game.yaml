@@ -13,5 +13,5 @@ task:
     world: {when: next_world, change: world, scale: 5}
   # Some pipes must be entered, from above or from the side.
   actions: [NOOP, RIGHT, RIGHT+A, RIGHT+B, RIGHT+A+B, A, LEFT, LEFT+A, LEFT+B, LEFT+A+B, DOWN, UP]
-max_steps: 100_000
+max_steps: 27_000  # Half an hour, where the emulator cuts an episode.
 rank_by: mean_world
