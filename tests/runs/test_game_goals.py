@@ -1,5 +1,7 @@
 """The shipped goals and recipes for Atari, ViZDoom and Super Mario Bros."""
 
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -70,11 +72,25 @@ def test_ms_pacman_trains_on_clipped_rewards_and_scores_points():
     [("doom-basic", "ATTACK", {"success", "timeout"}), ("doom-take-cover", "NOOP", {"failure"})],
 )
 def test_doom_episodes_get_their_outcomes(name, action, outcomes):
-    with open_single(settings_of(name), None, None) as env:
+    goal = load_goal(name)
+    with open_single(replace(settings_of(name), task=goal.task, action_repeat=1), None, None) as env:
         index = env.unwrapped.get_action_meanings().index(action)
         episodes = [played(env, lambda: index, seed) for seed in range(3 * len(outcomes))]
     assert {OUTCOMES[int(report["outcome"])] for _, report, _ in episodes} == outcomes
     assert all(terminal != (OUTCOMES[int(report["outcome"])] == "timeout") for _, report, terminal in episodes)
+
+
+@pytest.mark.parametrize(
+    ("name", "easier", "action", "terminal"),
+    [
+        ("doom-deadly-corridor", {"skill": 1}, "MOVE_FORWARD", True),
+        ("doom-health-gathering", {"timeout": 80}, "NOOP", False),
+    ],
+)
+def test_arriving_and_surviving_are_successes(name, easier, action, terminal):
+    with open_single(replace(settings_of(name), kwargs=easier), None, None) as env:
+        _, report, is_terminal = played(env, lambda: env.unwrapped.get_action_meanings().index(action))
+    assert (OUTCOMES[int(report["outcome"])], is_terminal) == ("success", terminal)
 
 
 def test_ram_signals_buttons_and_outcomes_work_on_a_real_emulator():

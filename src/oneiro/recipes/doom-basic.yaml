@@ -1,18 +1,20 @@
-description: PPO learns ViZDoom's Basic from small grey pictures.
+description: PPO learns ViZDoom's Basic from small pictures.
 goal: doom-basic
-steps: 200_000
-env: {resize: 32, grey: true}
+steps: 10_000
+env:
+  resize: 32
+  action_repeat: 3
+  task:
+    actions: [MOVE_LEFT, MOVE_RIGHT, ATTACK]
 algo:
   name: ppo
-  lanes: 8
+  lanes: 4
   rollout_length: 64
-  epochs: 4
-  minibatch_size: 128
-  discount: 0.95
-  trace_decay: 0.9
+  epochs: 6
+  minibatch_size: 64
+  discount: 0.85
+  trace_decay: 0.8
   entropy_weight: 0.01
-  learning_rate: 1e-3
+  learning_rate: {start: 1.5e-3, end: 5e-4}
 trainer:
-  eval_every: 10_000
-  eval_episodes: 64
-  stop_on_goal: true
+  eval_every: null
