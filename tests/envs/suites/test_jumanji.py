@@ -30,7 +30,6 @@ def test_episodes_are_jumanjis_own_but_its_time_limit_truncates():
     assert set(rows.terminal[rows.extras["elapsed"] == 3]) == {False, True}  # A crash at the limit is still terminal.
 
 
-@pytest.mark.long
 def test_the_adapter_conforms():
     oneiro.checks.check_env("jumanji:Snake-v1", rows=100)
 
@@ -46,6 +45,14 @@ def test_a_mask_over_combinations_makes_them_one_action():
     obs, *_, info = env.step(6)
     assert np.argwhere(obs["board"] >= 0).tolist() == [[1, 2]]
     assert np.flatnonzero(info["action_mask"] == 0).tolist() == [6]
+
+
+def test_a_reward_function_is_chosen_by_name():
+    cities = {"name": "UniformGenerator", "num_cities": 3}
+    env = oneiro.make_env("jumanji:TSP-v1", generator=cities, reward_fn="SparseReward")
+    places = env.reset(seed=0)[0]["coordinates"]
+    tour = np.linalg.norm(places - np.roll(places, 1, 0), axis=1).sum()
+    assert [env.step(city)[1] for city in range(3)] == pytest.approx([0, 0, -tour])
 
 
 def test_each_agent_of_a_team_keeps_to_its_own_mask():
@@ -71,6 +78,8 @@ def test_a_picture_is_the_viewers_at_the_size_asked_for():
         ("Snake-v1", {"time_limit": 0}, "greater than 0"),
         ("TSP-v1", {"generator": "Uniform"}, "UniformGenerator"),
         ("TSP-v1", {"generator": "UniformGenerator"}, "env.kwargs.generator.num_cities is missing"),
+        ("TSP-v1", {"reward_fn": "Sparse"}, "did you mean SparseReward"),
+        ("Snake-v1", {"viewer": "mine"}, "unknown setting env.kwargs.viewer"),
         ("Sokoban-v0", {}, "would download its levels"),
     ],
 )

@@ -1,8 +1,8 @@
 """The `jumanji:` suite: Jumanji (Bonnet et al., 2024), as `jumanji:Snake-v1` and the like."""
 
 import inspect
+import typing
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from typing import Any
 
 from oneiro.core.errors import OneiroError, suggest
@@ -12,19 +12,22 @@ from oneiro.core.settings import Count
 from oneiro.envs.suites.overrides import checked, defaults_of
 
 
-def _generator(constructor: type, section: Any) -> Any:
-    """Build the maker of instances that a section names, among those in the environment's own folder."""
-    module = import_module(constructor.__module__.removesuffix("env") + "generator")
-    choices = {
-        name: found
-        for name, found in inspect.getmembers(module, inspect.isclass)
-        if "Generator" in name and found.__module__ == module.__name__ and not inspect.isabstract(found)
-    }
+def _part_kinds(constructor: Any) -> dict[str, type]:
+    """Return the class of each argument that is an object of the environment's own, such as its generator."""
+    hints = typing.get_type_hints(constructor.__init__)
+    kinds = {key: kind for key, hint in hints.items() for kind in typing.get_args(hint)[:1]}
+    return {key: kind for key, kind in kinds.items() if kind.__module__.startswith("jumanji.environments")}
+
+
+def _part(key: str, kind: type, section: Any) -> Any:
+    """Build what a section names, among the classes of that kind that Jumanji keeps beside it."""
+    classes = inspect.getmembers(inspect.getmodule(kind), inspect.isclass)
+    choices = {name: found for name, found in classes if issubclass(found, kind) and not inspect.isabstract(found)}
     arguments = dict(section) if isinstance(section, Mapping) else {"name": section}
     name = str(arguments.pop("name", None))
     if name not in choices:
-        raise OneiroError(f"env.kwargs.generator.name cannot be {name}", suggest(name, choices))
-    return choices[name](**checked(arguments, defaults_of(choices[name]), prefix="env.kwargs.generator."))
+        raise OneiroError(f"env.kwargs.{key}.name cannot be {name}", suggest(name, choices))
+    return choices[name](**checked(arguments, defaults_of(choices[name]), prefix=f"env.kwargs.{key}."))
 
 
 class _JumanjiSuite:
@@ -40,10 +43,12 @@ class _JumanjiSuite:
         from oneiro.envs.suites.jumanji_problem import Problem
 
         constructor = registration.load(registration._REGISTRY[name].entry_point)
-        chosen = checked(kwargs, defaults_of(constructor) | {"size": 320}, time_limit=Count, size=Count)
+        defaults = {key: value for key, value in defaults_of(constructor).items() if key != "viewer"}
+        chosen = checked(kwargs, defaults | {"size": 320}, time_limit=Count, size=Count)
         changes = {key: chosen[key] for key in kwargs if key != "size"}
-        if changes.get("generator") is not None and not callable(changes["generator"]):
-            changes["generator"] = _generator(constructor, changes["generator"])
+        for key, kind in _part_kinds(constructor).items():
+            if not isinstance(changes.get(key), kind | None):
+                changes[key] = _part(key, kind, changes[key])
         if name.startswith("Sokoban") and not changes.get("generator"):
             raise OneiroError(
                 f"jumanji:{name} would download its levels from the Hugging Face Hub",
