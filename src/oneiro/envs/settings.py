@@ -22,7 +22,8 @@ class Problem:
     kwargs: dict[str, Any] = field(default_factory=dict)
     """Keyword arguments for the environment's constructor."""
     time_limit: Count | None = None
-    """Simulator steps after which an episode is cut; it replaces the limit that an id comes with."""
+    """Simulator steps after which an episode is cut. It replaces the limit of a Gymnasium id; a suite's own limit
+    may still end an episode sooner."""
 
 
 @dataclass(frozen=True, kw_only=True)

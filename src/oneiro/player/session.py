@@ -40,7 +40,9 @@ class Session:
         if theatre.dreaming and self._is_latent:
             self._controls = Controls(theatre.dreaming.model.spec.action, None, None)
         else:
-            self._controls = Controls(theatre.codec.spec.action, self._env_id, meanings_of(theatre.world, theatre.codec))
+            self._controls = Controls(
+                theatre.codec.spec.action, self._env_id, meanings_of(theatre.world, theatre.codec)
+            )
         self._views, self.history = Views(theatre, self._controls), History()
         natural = simulation and simulation.env.metadata.get("render_fps")
         self._rate = (

@@ -84,7 +84,11 @@ class Goal:
         task = self.task or Task()
         yield from ((f"task.{name}", problem, fix) for name, problem, fix in task.mistakes())
         if self.episodes < len(task.levels):
-            yield "episodes", f"leaves some of the {len(task.levels)} levels unplayed", "play one episode of each at least"
+            yield (
+                "episodes",
+                f"leaves some of the {len(task.levels)} levels unplayed",
+                "play one episode of each at least",
+            )
         known = [*_PLAIN_METRICS, *(SUCCESS_METRICS if task.success else ())]
         known += [f"{kind}_{signal}" for signal in task.signals for kind in ("mean", "min", "max")]
         named = {f"{section}.{name}": name for section in ("at_least", "at_most") for name in getattr(self, section)}

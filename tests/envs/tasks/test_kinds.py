@@ -74,7 +74,9 @@ def endings(rows, *keys):
 
 def test_rows_hold_the_outcome_the_own_score_and_each_source():
     rows = rows_of(Corridor, task=task(**WALK))
-    assert endings(rows, "outcome", "elapsed", "score", "reward/env", "reward/progress", "reward/prize", "event/paid") == {
+    assert endings(
+        rows, "outcome", "elapsed", "score", "reward/env", "reward/progress", "reward/prize", "event/paid"
+    ) == {
         (0, True, 1, 3, 30, 3, 1.5, 8, 3),
         (1, False, 3, 3, 0, 0, 0, 0, 0),
         (2, True, 2, 2, 0, 0, -1, 0, 0),
@@ -107,12 +109,19 @@ def test_a_repeated_action_misses_no_event_and_stops_at_the_outcome():
 
 def test_an_episode_starts_in_its_level():
     rows = rows_of(Corridor, task=task(levels=["near", {"state": "far", "kwargs": {"stride": 3}}]))
-    starts = zip(rows.extras["seed"][rows.first] % 2, rows.extras["level"][rows.first], *rows.obs["obs"][rows.first].T, strict=True)
+    starts = zip(
+        rows.extras["seed"][rows.first] % 2,
+        rows.extras["level"][rows.first],
+        *rows.obs["obs"][rows.first].T,
+        strict=True,
+    )
     assert set(starts) == {(0, 0, 2, 1), (1, 1, -1, 3)}
 
 
 def test_training_draws_levels_by_weight_and_evaluation_takes_them_in_turn():
-    levels = task(levels=[{"name": name, "weight": weight} for name, weight in zip("abc", (1, 3, 4), strict=True)]).levels
+    levels = task(
+        levels=[{"name": name, "weight": weight} for name, weight in zip("abc", (1, 3, 4), strict=True)]
+    ).levels
     seeds = TRAINING + 8 * np.arange(4000)  # Those of one lane in eight.
     drawn = [level_of(seed, levels) for seed in seeds]
     assert np.bincount(drawn) / len(seeds) == pytest.approx([1 / 8, 3 / 8, 4 / 8], abs=0.03)
@@ -136,7 +145,11 @@ def test_a_vector_environment_that_resets_itself_is_followed_but_cannot_be_ended
     rows = rows_of(native, task=task(**parts, actions=[0, 0, 1], rewards={"env": {"scale": 2}}))
     assert rows.last.any()
     elapsed = rows.extras["elapsed"]
-    for key, expected in {"score": elapsed, "reward/env": 2 * elapsed, "event/late": np.maximum(elapsed - 3, 0)}.items():
+    for key, expected in {
+        "score": elapsed,
+        "reward/env": 2 * elapsed,
+        "event/late": np.maximum(elapsed - 3, 0),
+    }.items():
         np.testing.assert_array_equal(rows.extras[key], expected)
     np.testing.assert_array_equal(rows.extras["signal/x"], rows.obs["obs"][..., 0])
     with pytest.raises(OneiroError, match="cannot end its episodes"):

@@ -103,7 +103,9 @@ def test_an_outcome_decides_how_an_episode_ends(parts, outcome, last, terminal):
     assert (OUTCOMES[int(ruling.standing.outcome)], ruling.last, ruling.terminal) == (outcome, last, terminal)
 
 
-@pytest.mark.parametrize(("first", "then", "final"), [("success", "timeout", 1), ("success", "failure", 2), ("failure", "success", 2)])
+@pytest.mark.parametrize(
+    ("first", "then", "final"), [("success", "timeout", 1), ("success", "failure", 2), ("failure", "success", 2)]
+)
 def test_only_a_graver_outcome_replaces_one_that_was_noted(first, then, final):
     events = {"up": {"rose": "x"}, "down": {"fell": "x"}}
     found = rulings([0, 1, 0], events=events, **{first: {"when": "up", "ends": False}, then: "down"})

@@ -43,7 +43,9 @@ class Referee:
         # An event that another needs has no `during` of its own, and so comes first.
         ordered = sorted(task.events.items(), key=lambda pair: bool(pair[1].during))
         self._events = [(name, event, *next(iter(event.watched.items()))) for name, event in ordered]
-        self._endings = [(number, task.endings.get(OUTCOMES[number], Ending())) for number in (TIMEOUT, SUCCESS, FAILURE)]
+        self._endings = [
+            (number, task.endings.get(OUTCOMES[number], Ending())) for number in (TIMEOUT, SUCCESS, FAILURE)
+        ]
         self._rewards = {OWN_REWARD: Reward()} | task.rewards
         self._signals = list(task.signals)
 
