@@ -2,7 +2,7 @@
 
 import pytest
 
-from oneiro.core.registry import SUITES
+from oneiro.cli import listing
 
 SOME = {
     "algorithms": {"ppo", "a2c", "toy"},
@@ -24,14 +24,29 @@ def test_list_alone_gives_every_kind_under_a_heading(oneiro):
     assert [line for line in oneiro("list").out.splitlines() if line[:1].strip()] == list(SOME)
 
 
-def test_a_suite_says_whether_it_is_installed_and_how_to_get_it(oneiro, monkeypatch):
-    def described():
-        return {item["name"]: item["description"] for item in oneiro("list envs --json").data["envs"]}["doom:..."]
+def described(oneiro):
+    return {item["name"]: item["description"] for item in oneiro("list envs --json").data["envs"]}
 
-    monkeypatch.setattr(SUITES["doom"], "package", "json")
-    assert described().endswith("Installed.")
-    monkeypatch.setattr(SUITES["doom"], "package", "no_such_package")
-    assert described().endswith("""Not installed: run pip install ".[doom]" in oneiro's folder.""")
+
+@pytest.mark.parametrize(
+    ("name", "package", "fix"),
+    [
+        ("doom:...", "vizdoom", 'pip install ".[doom]"'),
+        ("LunarLander-v3", "Box2D", 'pip install ".[box2d]"'),
+        ("dmlab:...", "deepmind_lab", "set ONEIRO_DMLAB_PYTHON"),
+    ],
+)
+def test_an_environment_says_whether_it_is_installed_and_how_to_get_it(oneiro, monkeypatch, name, package, fix):
+    monkeypatch.delenv("ONEIRO_DMLAB_PYTHON", raising=False)
+    monkeypatch.setattr(listing, "find_spec", lambda module: module == package)
+    assert described(oneiro)[name].endswith("Installed.")
+    monkeypatch.setattr(listing, "find_spec", lambda module: module != package)
+    assert fix in described(oneiro)[name].partition("Not installed: ")[2]
+
+
+def test_a_suite_in_another_interpreter_is_not_called_missing(oneiro, monkeypatch):
+    monkeypatch.setenv("ONEIRO_DMLAB_PYTHON", "python3.7")
+    assert described(oneiro)["dmlab:..."].endswith("Runs in the Python that ONEIRO_DMLAB_PYTHON names.")
 
 
 def test_naming_a_suite_lists_its_ids(oneiro):

@@ -11,6 +11,9 @@ from oneiro.core.registry import ALGORITHMS, SUITES
 from oneiro.runs.goal import load_goal
 from oneiro.runs.sheets import load_sheet, shipped
 
+_GYMNASIUM_EXTRAS = {"box2d": "Box2D", "mujoco": "mujoco"}
+"""The module that each of these families needs. Its extra has the family's name."""
+
 
 def _first_line(documented: object) -> str:
     return (inspect.getdoc(documented) or "").partition("\n")[0]
@@ -26,7 +29,8 @@ def _recipes() -> dict[str, str]:
 
 def _goals() -> dict[str, str]:
     return {
-        goal.name: f"{goal.conditions or 'no condition'} in {goal.episodes:,} {goal.actions} episodes of {goal.env and goal.env.id}"
+        goal.name: f"{goal.conditions or 'no condition'} in {goal.episodes:,} {goal.actions} episodes"
+        + (f" of {goal.env.id}" if goal.env and goal.env.id else "")
         for goal in map(load_goal, shipped("goal"))
     }
 
@@ -37,14 +41,28 @@ def _ids(prefix: str) -> dict[str, str]:
     return {f"{prefix}:{name}": f"the {prefix} suite" for name in names}
 
 
-def _suite(prefix: str) -> dict[str, str]:
+def _presence(package: str, fix: str) -> str:
+    return "Installed." if find_spec(package) else f"Not installed: {fix}."
+
+
+def _suite(prefix: str) -> str:
     """Describe a suite without importing its simulator: all of them together would take a minute."""
     suite = SUITES[prefix]
-    package, extra = getattr(suite, "package", None), getattr(suite, "extra", None)
+    about = _first_line(suite) or f"the {prefix} suite"
+    package, extra, interpreter = (getattr(suite, name, None) for name in ("package", "extra", "interpreter"))
+    if interpreter and interpreter.command:
+        return f"{about} Runs in the Python that {interpreter.variable} names."
     if not package:
-        return {f"{prefix}:...": _first_line(suite) or f"the {prefix} suite"}
-    missing = f"Not installed: {install_command(extra) if extra else f'it needs {package}'}."
-    return {f"{prefix}:...": f"{_first_line(suite)} {'Installed.' if find_spec(package) else missing}"}
+        return about
+    fix = install_command(extra) if extra else interpreter.fix if interpreter else f"it needs {package}"
+    return f"{about} {_presence(package, fix)}"
+
+
+def _gymnasium(entry_point: str) -> str:
+    family = entry_point.removeprefix("gymnasium.envs.").partition(".")[0]
+    about = f"Gymnasium, {family.replace('_', ' ')}."
+    package = _GYMNASIUM_EXTRAS.get(family)
+    return f"{about} {_presence(package, install_command(family))}" if package else about
 
 
 def _envs() -> dict[str, str]:
@@ -53,13 +71,13 @@ def _envs() -> dict[str, str]:
     ours: dict[str, str] = {}
     for prefix in SUITES.names():
         try:
-            ours |= _suite(prefix)
+            ours[f"{prefix}:..."] = _suite(prefix)
         except OneiroError as error:
             ours[f"{prefix}:..."] = str(error).replace("\n", "; ")
     return ours | {
-        name: "Gymnasium, " + spec.entry_point.removeprefix("gymnasium.envs.").partition(".")[0].replace("_", " ")
+        name: _gymnasium(spec.entry_point)
         for name, spec in sorted(gymnasium.registry.items())
-        if isinstance(spec.entry_point, str) and not spec.namespace
+        if isinstance(spec.entry_point, str) and spec.entry_point.startswith("gymnasium.") and not spec.namespace
     }
 
 
