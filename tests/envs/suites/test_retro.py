@@ -1,5 +1,6 @@
 import contextlib
 import gzip
+import hashlib
 import shutil
 import zipfile
 from pathlib import Path
@@ -84,6 +85,7 @@ def test_an_imported_rom_plays_from_any_of_its_states_until_its_process_dies(min
         assert [env.step(np.ones(12))[1:4] for _ in range(2)] == [(0, False, False), (0, False, True)]
         with pytest.raises(oneiro.OneiroError, match="did you mean Level1"):
             env.reset(options={"state": "level_1"})
+        env.reset(seed=0)
         max(psutil.Process().children(), key=lambda child: child.create_time()).kill()
         with pytest.raises(TrainingError):
             env.step(np.ones(12))
@@ -97,6 +99,28 @@ def test_a_wrong_rom_is_refused_with_the_hash_that_is_wanted(mine):
     (mine / "rom.md").write_bytes(b"abc")
     with pytest.raises(oneiro.OneiroError, match=rf"is not the ROM.*\n.*{wanted}"):
         oneiro.make_env("retro:Mine-Genesis-v0")
+
+
+def test_an_archive_larger_than_any_game_is_searched_and_a_broken_one_beside_it_skipped(mine):
+    Path("collection").mkdir()
+    Path("collection/broken.zip").write_text("abc")
+    with zipfile.ZipFile("collection/games.zip", "w") as archive:
+        archive.writestr("film", bytes(2**25 + 1))
+        archive.write(SHIPPED / "rom.md", "game.md")
+    with pytest.warns(oneiro.OneiroWarning, match="skipped collection/broken.zip"):
+        imported = roms.import_roms(Path("collection"))
+    assert imported["Mine-Genesis-v0"].read_bytes() == (SHIPPED / "rom.md").read_bytes()
+
+
+def test_a_nes_game_is_known_by_what_follows_its_header_and_needs_that_header(kept):
+    (game := kept / "Mine-Nes-v0").mkdir(parents=True)
+    (game / "rom.sha").write_text(hashlib.sha1(b"body").hexdigest())
+    Path("bare.bin").write_bytes(b"body")
+    with pytest.raises(oneiro.OneiroError, match="no ROM that stable-retro knows"):
+        roms.import_roms(Path("bare.bin"))
+    Path("whole.nes").write_bytes(bytes(16) + b"body")
+    assert roms.import_roms(Path("whole.nes")) == {"Mine-Nes-v0": game / "rom.nes"}
+    roms.require_rom("Mine-Nes-v0")
 
 
 @pytest.mark.parametrize(

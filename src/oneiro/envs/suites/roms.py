@@ -4,15 +4,17 @@ import io
 import json
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import platformdirs
 
-from oneiro.core.errors import OneiroError, nearest
+from oneiro.core.errors import OneiroError, nearest, warn
 from oneiro.core.extras import import_extra
 
 _LARGEST = 2**25  # stable-retro knows no larger game.
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)  # The last is a password or an unknown method.
 
 
 def rom_folder() -> Path:
@@ -46,10 +48,13 @@ def import_roms(path: Path) -> dict[str, Path]:
         for name, content in _contents(path):
             found = _hash(name, content)
             for game in (game for game, known in hashes.items() if found in known):
-                imported[game] = rom = rom_folder() / game / _rom_name(game)
+                rom = rom_folder() / game / _rom_name(game)
+                if _hash(rom.name, content) != found:  # A NES game without its header has the right hash, but no use.
+                    continue
+                imported[game] = rom
                 rom.parent.mkdir(parents=True, exist_ok=True)
                 rom.write_bytes(content)
-    except (OSError, zipfile.BadZipFile) as error:
+    except OSError as error:
         raise OneiroError(f"importing {path} failed: {error}", "check the file, and that the disk has room") from None
     if imported:
         return imported
@@ -66,13 +71,22 @@ def import_roms(path: Path) -> dict[str, Path]:
 
 def _contents(path: Path) -> Iterator[tuple[str, bytes]]:
     for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-        if not file.is_file() or file.stat().st_size > _LARGEST:
+        if not file.is_file():
             continue
-        yield file.name, file.read_bytes()  # An arcade game is a whole archive.
-        if file.suffix.lower() == ".zip":
+        if file.stat().st_size <= _LARGEST:
+            yield file.name, file.read_bytes()  # An arcade game is a whole archive.
+        if file.suffix.lower() != ".zip":
+            continue
+        try:
             with zipfile.ZipFile(file) as archive:
                 members = [member for member in archive.infolist() if 0 < member.file_size <= _LARGEST]
                 yield from ((member.filename, archive.read(member)) for member in members)
+        except _UNREADABLE as error:
+            if file == path:
+                raise OneiroError(
+                    f"{file} cannot be unpacked: {error}", "unpack it yourself, and name the ROM"
+                ) from None
+            warn(f"skipped {file}, which cannot be unpacked: {error}")
 
 
 def _hash(name: str, content: bytes) -> str:
