@@ -80,6 +80,13 @@ def test_only_single_environments_return_to_the_middle_of_a_later_episode(batche
         assert env.restore(env.save()) != batched
 
 
+def test_negative_observations_are_inside_an_unbounded_space():
+    env = oneiro.make_env("envpool:AcrobotSwingup-v1")
+    observations = [env.reset(seed=seed)[0] for seed in range(4)]
+    assert min(obs["orientations"].min() for obs in observations) < 0
+    assert all(obs in env.observation_space for obs in observations)
+
+
 @needs_qt
 def test_dreamers_recipe_opens_at_its_published_size():
     with open_env(resolve(load_sheet("recipe", "dreamer-v3-procgen")).env, None, 2) as env:
@@ -91,6 +98,9 @@ def test_dreamers_recipe_opens_at_its_published_size():
     [
         ("envpool:CartPole-v1", {"max_episode_step": 3}, r"did you mean env\.kwargs\.max_episode_steps"),
         ("envpool:CartPole-v1", {"num_envs": 3}, "unknown setting"),
+        ("envpool:CartPole-v1", {"num_threads": -1}, r"env\.kwargs\.num_threads"),
+        ("envpool:Pong-v5", {"task": "pang"}, "unknown setting"),
+        ("envpool:D1Basic-v1", {}, "use the doom: suite"),
         ("envpool:TicTacToe-v1", {}, "several players"),
         ("procgen:bigfish", {"difficulty": "memory"}, "choose from easy, hard"),
         ("procgen:CoinRun", {}, "did you mean procgen:coinrun"),

@@ -6,14 +6,22 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from oneiro.core.errors import OneiroError
 from oneiro.core.extras import import_extra
+from oneiro.core.settings import Count, Whole
 from oneiro.envs.suites.overrides import checked
 
-_NOT_SETTINGS = ("num_envs", "batch_size", "seed", "env_seed", "max_num_players", "gym_reset_return_info", "base_path")
+_NOT_SETTINGS = (
+    *("num_envs", "batch_size", "seed", "env_seed", "max_num_players", "gym_reset_return_info", "base_path"),
+    *("task", "task_name", "env_name"),  # The id decides these.
+)
+# EnvPool does not check these. A negative number of threads, for one, aborts the process.
+_BOUNDED = dict.fromkeys(("max_episode_steps", "frame_skip", "stack_num", "img_height", "img_width"), Count)
+_BOUNDED |= dict.fromkeys(("num_threads", "num_levels"), Whole)
 
 
 class Pool(VectorEnv):
@@ -30,13 +38,20 @@ class Pool(VectorEnv):
             raise OneiroError(f"EnvPool cannot load {task}: {error.__cause__ or error}", fix) from None
         if defaults["max_num_players"] > 1:
             raise OneiroError(f"envpool:{task} has several players", "choose a task for one player")
+        # Nothing would watch over that engine's process, and a run's settings could name any program in its place.
+        if "vzd_path" in defaults:
+            raise OneiroError(
+                f"envpool:{task} is a ViZDoom scenario", "use the doom: suite; see `oneiro list envs doom`"
+            )
         # A mapping here is a table of the user's, and no section of settings.
         known = {name: None if isinstance(value, dict) else value for name, value in defaults.items()}
-        allowed = checked(changes, {name: value for name, value in known.items() if name not in _NOT_SETTINGS})
+        allowed = checked(
+            changes, {name: value for name, value in known.items() if name not in _NOT_SETTINGS}, **_BOUNDED
+        )
         self._task, self._changes, self.num_envs = task, {name: allowed[name] for name in changes}, lanes
         spec = self._envpool.make_spec(task, **self._changes)
         with warnings.catch_warnings(action="ignore"):  # Of EnvPool's bounds, which are float64.
-            self.single_observation_space = spec.gymnasium_observation_space
+            self.single_observation_space = _mended(spec.gymnasium_observation_space)
             self.single_action_space = spec.gymnasium_action_space
         self.observation_space = batch_space(self.single_observation_space, lanes)
         self.action_space = batch_space(self.single_action_space, lanes)
@@ -87,6 +102,19 @@ class OneLane(gymnasium.Env):
 
     def close(self) -> None:
         self._pool.close()
+
+
+def _mended(space: spaces.Space) -> spaces.Space:
+    """Where EnvPool means no lower bound, it gives C++'s `min()`, which is the smallest float above 0."""
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({key: _mended(part) for key, part in space.items()})
+    if (
+        isinstance(space, spaces.Box)
+        and (low := space.low).dtype.kind == "f"
+        and (low == np.finfo(low.dtype).tiny).all()
+    ):
+        return spaces.Box(-np.inf, np.inf, low.shape, low.dtype.type)
+    return space
 
 
 def _first(batch: Any) -> Any:

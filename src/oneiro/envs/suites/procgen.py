@@ -18,11 +18,11 @@ class Game(OneLane):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012
 
     def get_action_meanings(self) -> list[str]:
-        return [*_MOVES, *"DAWSQE"]
+        return [*_MOVES, "FIRE", *(f"SPECIAL_{number}" for number in range(2, 7))]
 
 
 class _ProcgenSuite:
-    """ProcGen's 16 games, with a new level in each episode."""
+    """ProcGen's 16 games, with a new level in each episode. They need Qt 5 (libqt5gui5) too."""
 
     extra, package = "envpool", "envpool"
 
