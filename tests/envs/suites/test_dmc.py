@@ -58,3 +58,11 @@ def test_without_opengl_the_state_works_and_pixels_name_the_package():
 def test_a_mistyped_task_gets_the_nearest():
     with pytest.raises(oneiro.OneiroError, match="did you mean dmc:cartpole-swingup"):
         oneiro.make_env("dmc:cartpole_swingup")
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "message"), [({"camera": 9}, "no camera 9"), ({"sise": 9}, r"did you mean env\.kwargs\.size")]
+)
+def test_a_wrong_setting_is_named(kwargs, message):
+    with pytest.raises(oneiro.OneiroError, match=message):
+        oneiro.make_env("dmc:cartpole-swingup", **kwargs)

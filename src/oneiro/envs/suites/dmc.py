@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Annotated, Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from oneiro.core import settings
+from oneiro.core.settings import NOT_BOOLEAN, Count
+from oneiro.envs.suites.mujoco_camera import require_camera
 from oneiro.envs.suites.mujoco_pictures import require_opengl
 from oneiro.envs.suites.opengl import import_with_opengl
 
@@ -19,17 +23,27 @@ def _tasks() -> ModuleType:
     return import_with_opengl("dm_control.suite", "dmc")
 
 
+@dataclass(frozen=True, kw_only=True)
+class View:
+    size: Count = 64
+    """The side of what `render` gives."""
+    camera: Annotated[int, NOT_BOOLEAN] | str | None = None
+    """A number or a name; -1 is the free camera."""
+
+
 class ControlTask(gymnasium.Env):
     """Observes the task's state. `render` gives the picture that `env.pixels` puts in its place."""
 
     metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
     render_mode = "rgb_array"
 
-    def __init__(self, name: str, size: int = 64, camera: int | None = None) -> None:
+    def __init__(self, name: str, view: View) -> None:
         domain, _, task = name.partition("-")
         self._env = _tasks().load(domain, task)
-        self._size = size
-        self._camera = (2 if domain == "quadruped" else 0) if camera is None else camera
+        self._size = view.size
+        self._camera = (2 if domain == "quadruped" else 0) if view.camera is None else view.camera
+        if view.camera is not None:
+            require_camera(self._env.physics.model.ptr, view.camera)
         self.observation_space = spaces.Dict(
             {
                 key: spaces.Box(-np.inf, np.inf, spec.shape or (1,))
@@ -71,7 +85,7 @@ class _ControlSuite:
         return [f"{domain}-{task}" for domain, task in _tasks().ALL_TASKS]
 
     def make(self, name: str, **kwargs: Any) -> ControlTask:
-        return ControlTask(name, **kwargs)
+        return ControlTask(name, settings.build(View, kwargs, prefix="env.kwargs."))
 
 
 SUITE = _ControlSuite()

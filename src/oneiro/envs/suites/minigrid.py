@@ -1,5 +1,6 @@
 """The `minigrid:` suite: MiniGrid and BabyAI (Chevalier-Boisvert et al., 2023), by their Gymnasium ids."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,7 +52,8 @@ class Grid(gymnasium.Wrapper):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[dict[str, Any], dict]:
         if hasattr(self._grid, "locked_room"):
             self._grid.locked_room = None  # BabyAI would let the previous episode's shape this one's mission.
-        obs, _ = self.env.reset(seed=seed, options=options)
+        with contextlib.redirect_stdout(None):  # BabyAI prints a line for each level that it rejects.
+            obs, _ = self.env.reset(seed=seed, options=options)
         words = [_NUMBERS[word] for word in re.findall("[a-z]+", obs["mission"]) if word in _NUMBERS]
         self._mission = {"mission": np.array((words + [0] * self._length)[: self._length])} if self._length else {}
         return self._observe(obs)

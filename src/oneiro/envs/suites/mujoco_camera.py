@@ -10,16 +10,20 @@ import numpy as np
 from oneiro.core.errors import OneiroError, describe, suggest
 
 
+def require_camera(model: Any, camera: str | int) -> None:
+    names = [model.camera(index).name for index in range(model.ncam)]
+    if camera not in (*names, *range(-1, len(names))):
+        choices = f"choose from {', '.join([*filter(None, names), '-1'])}, where -1 is the free camera"
+        raise OneiroError(f"this model has no camera {camera}", suggest(str(camera), names, choices))
+
+
 class Camera:
     """Takes square pictures. It opens OpenGL for the first one, so training from states needs none."""
 
     def __init__(self, model: Any, size: int, camera: str | int | None) -> None:
-        names = [model.camera(index).name for index in range(model.ncam)]
         if camera is None:
-            camera = 0 if names else -1
-        if camera not in (*names, *range(-1, len(names))):
-            choices = f"choose from {', '.join([*filter(None, names), '-1'])}, where -1 is the free camera"
-            raise OneiroError(f"this model has no camera {camera}", suggest(str(camera), names, choices))
+            camera = 0 if model.ncam else -1
+        require_camera(model, camera)
         self._model, self._size, self._camera = model, size, camera
         self._renderer: Any = None
 
