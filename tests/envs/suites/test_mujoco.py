@@ -1,5 +1,7 @@
 import contextlib
 import ctypes.util
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
@@ -8,6 +10,10 @@ import pytest
 
 import oneiro
 from oneiro.core.errors import TrainingError
+from oneiro.envs.make import open_single
+from oneiro.envs.tasks.settings import Level
+from oneiro.runs.recipe import resolve
+from oneiro.runs.sheets import load_sheet
 
 pytest.importorskip("mujoco")
 
@@ -81,6 +87,16 @@ def test_starts_are_noisy_around_a_keyframe_and_keep_rotations_whole():
     qpos = np.array([start["qpos"] for start in starts])
     assert 0.25 < abs(qpos[:, 0] - 7).max() <= 0.3
     np.testing.assert_allclose(np.linalg.norm(qpos[:, 4:], axis=1), 1)
+
+
+def test_the_recipe_on_the_docs_page_pays_for_speed_and_keyframes_are_levels():
+    page = (Path(__file__).parents[3] / "docs" / "host-suites.md").read_text(encoding="utf-8")
+    Path("recipe.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0])
+    settings = resolve(load_sheet("recipe", "recipe.yaml")).env
+    task = replace(settings.task, levels=(Level(state="far"),))
+    with open_single(replace(settings, task=task, kwargs={"reset_noise": 0}), None, None) as env:
+        assert env.reset(seed=0)[0]["qpos"][0] == 7
+        assert env.step([1.5])[1] == pytest.approx(0.05 * 3 * 0.05)  # Five steps of 0.01 s at 3 m/s².
 
 
 def test_an_unstable_simulation_is_reported():

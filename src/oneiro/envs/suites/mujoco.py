@@ -53,8 +53,8 @@ class Model(gymnasium.Env):
         self.data = data = mujoco.MjData(model)
         self._rules = rules
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": 1 / (model.opt.timestep * rules.repeat)}
-        self._keyframes = [model.key(index).name for index in range(model.nkey)]
-        _require("keyframe", rules.keyframe, self._keyframes)
+        self.states = [model.key(index).name for index in range(model.nkey)]
+        _require("keyframe", rules.keyframe, self.states)
         _require("camera", rules.camera, [model.camera(index).name for index in range(model.ncam)])
 
         arrays = ("qpos", "qvel", "act", "sensordata", "xpos", "site_xpos")
@@ -82,8 +82,8 @@ class Model(gymnasium.Env):
         super().reset(seed=seed)
         mujoco, model, data, noise = self._mujoco, self.model, self.data, self._rules.reset_noise
         mujoco.mj_resetData(model, data)
-        if keyframe := _require("keyframe", (options or {}).get("state", self._rules.keyframe), self._keyframes):
-            mujoco.mj_resetDataKeyframe(model, data, self._keyframes.index(keyframe))
+        if keyframe := _require("keyframe", (options or {}).get("state", self._rules.keyframe), self.states):
+            mujoco.mj_resetDataKeyframe(model, data, self.states.index(keyframe))
         # A displacement is integrated, since adding it would spoil quaternions.
         mujoco.mj_integratePos(model, data.qpos, self.np_random.uniform(-noise, noise, model.nv), 1)
         data.qvel += self.np_random.uniform(-noise, noise, model.nv)
