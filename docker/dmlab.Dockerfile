@@ -10,8 +10,8 @@ RUN apt-get update && apt-get install -y --no-install-recommends \
     libsdl2-dev pkg-config python-is-python3 python3-dev python3-numpy python3-pip python3-setuptools python3-wheel \
     unzip zip zlib1g-dev
 
-# DeepMind Lab follows the newest Bazel and Abseil, and builds with neither.
-ARG BAZEL=7.6.1 ABSEIL=20230125.3
+# DreamerV3's Dockerfile pins this Bazel, since Bazel 8 fails. DeepMind Lab would also take Abseil's newest commit.
+ARG BAZEL=7.4.1 ABSEIL=20230125.3
 RUN curl -fsSL -o /usr/local/bin/bazel \
     "https://github.com/bazelbuild/bazel/releases/download/$BAZEL/bazel-$BAZEL-linux-x86_64" \
     && chmod +x /usr/local/bin/bazel

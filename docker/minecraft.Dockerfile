@@ -14,8 +14,8 @@ RUN apt-get update && apt-get install -y --no-install-recommends software-proper
 RUN python3.11 -m venv /venv
 ENV PATH=/venv/bin:$PATH
 
-# MineRL 0.4.4 no longer builds from its source, since a Gradle plug-in that it names has been withdrawn. This is the
-# built copy that DreamerV3's own Dockerfile installs.
+# MineRL 0.4.4 is reported not to build from its source, since a Gradle plug-in that it names can no longer be fetched
+# (https://github.com/minerllabs/minerl/issues/744). This is the built copy that DreamerV3's own Dockerfile installs.
 ARG MINERL=https://github.com/danijar/minerl/releases/download/v0.4.4-patched/minerl_mirror-0.4.4-cp311-cp311-linux_x86_64.whl
 RUN pip install --no-cache-dir "numpy<2" "$MINERL" \
     && python3 -c "import numpy; numpy.bool, numpy.int, numpy.float = bool, int, float; import minerl"

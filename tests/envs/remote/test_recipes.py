@@ -1,6 +1,7 @@
 import pytest
 
 import oneiro
+from oneiro.algorithms import dreamer_v3
 from tests.envs.remote.interpreters import command, with_minerl
 
 SMALL = {"preset": "1m", "batch_size": 2, "sequence_length": 4, "horizon": 2, "train_ratio": 1, "capacity": 200}
@@ -20,6 +21,7 @@ SMALL = {"preset": "1m", "batch_size": 2, "sequence_length": 4, "horizon": 2, "t
     ],
 )
 def test_dreamers_recipe_trains_at_a_small_size(monkeypatch, suite, env, metric):
+    monkeypatch.setattr(dreamer_v3, "_REPLAYED_ROWS_PER_ADVANCE", 32)  # An advance is then 32 rows and 4 updates.
     monkeypatch.setenv("ONEIRO_DMLAB_PYTHON", command())
     monkeypatch.setenv("ONEIRO_MINECRAFT_PYTHON", with_minerl())
     run = oneiro.train(

@@ -11,6 +11,7 @@ from oneiro.checks import check_env
 from oneiro.envs.make import open_env
 from oneiro.envs.settings import EnvSettings
 from oneiro.envs.suites.bsuite import SUITE
+from oneiro.envs.suites.bsuite_log import _LOGGED
 from oneiro.runs.recipe import resolve
 from oneiro.runs.sheets import load_sheet, overlay
 from tests.runs.outcome import outcome
@@ -137,6 +138,17 @@ def test_the_log_equals_the_one_that_bsuite_writes_of_the_same_episodes(name, tm
     pandas.testing.assert_frame_equal(
         pandas.read_csv(tmp_path / "bsuite" / theirs.name), pandas.read_csv(theirs), check_dtype=False
     )
+
+
+def test_rows_are_logged_at_the_episodes_that_bsuite_logs():
+    theirs = {episode for episode in range(1, 10_001) if bsuite.utils.wrappers._logarithmic_logging(episode)}
+    assert theirs == {episode for episode in range(1, 10_001) if episode in _LOGGED}
+
+
+@pytest.mark.parametrize("name", ["deep_sea/20", "mnist"])
+def test_a_large_grid_is_not_taken_for_a_picture(name):
+    with open_env(EnvSettings(id=f"bsuite:{name}"), None, 1) as env:
+        assert [field.kind for field in env.codec.spec.obs] == ["continuous"]
 
 
 def test_a_run_stops_at_its_episodes_logs_only_training_and_resumes_exactly():

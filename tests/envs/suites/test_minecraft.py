@@ -110,6 +110,14 @@ def test_a_crash_cuts_the_episode_and_the_next_has_a_new_game(fault):
         assert rewards(env, [ATTACK]) == [1]
 
 
+def test_a_game_that_cannot_start_shows_its_output_and_what_it_needs():
+    Path("no_java").touch()
+    message = r"(?s)did not start\n.*JAVA_HOME is not set.*needs Java 8"
+    with pytest.warns(oneiro.OneiroWarning), pytest.raises(oneiro.TrainingError, match=message), started():
+        pass
+
+
+@pytest.mark.long
 def test_a_game_that_keeps_crashing_ends_the_run_but_rare_crashes_do_not():
     Path("fault").write_text("disconnect")
     with started() as env, pytest.warns(oneiro.OneiroWarning):

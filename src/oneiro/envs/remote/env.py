@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
+import numpy as np
+from gymnasium.spaces import Discrete
 
 from oneiro.core.errors import OneiroError, TrainingError
 from oneiro.core.spaces import FlatSpace, from_json
@@ -36,7 +38,9 @@ class RemoteEnv(gymnasium.Env):
         self._adapter, self._kwargs, self._interpreter = adapter, dict(kwargs or {}), interpreter or Interpreter()
         self._timeout, self._if_hung = timeout, if_hung
         self.observation_space, self.action_space = map(from_json, self.start())
-        self._flat_actions = FlatSpace(self.action_space, "action")
+        space = self.action_space
+        self._flat_actions = FlatSpace(space, "action")
+        self._choices = range(space.start, space.start + space.n) if isinstance(space, Discrete) else range(0)
         self._begun = self._playing = False
 
     def start(self) -> Any:
@@ -74,7 +78,10 @@ class RemoteEnv(gymnasium.Env):
         """A caller's mistake is caught here, since over there it would look like the simulator's."""
         if not self._playing:
             raise gymnasium.error.ResetNeeded("call reset before step, and after an episode has ended")
-        action = self._flat_actions.value(checked_action(self._flat_actions, action))
+        if isinstance(action, int | np.integer) and int(action) in self._choices:
+            action = int(action)  # The usual case, at a fraction of the cost.
+        else:
+            action = self._flat_actions.value(checked_action(self._flat_actions, action))
         self._playing = False
         obs, reward, terminated, truncated, info = self.call("step", action)
         self._playing = not (terminated or truncated)

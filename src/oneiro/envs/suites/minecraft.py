@@ -110,7 +110,7 @@ class Minecraft(RemoteEnv):
         self._steps_since_crash, self._running = 0, False
         cause, *fixes = str(error).splitlines()
         if self._crashes >= _MOST_CRASHES:
-            needs = "it needs Java 8, a display such as Xvfb, and about 4 GB of memory for each lane"
+            needs = "it needs Java 8, a display such as Xvfb, and over 2 GB of memory for each lane"
             raise TrainingError(f"Minecraft crashed {self._crashes} times in a row: {cause}", *fixes, needs) from None
         warn(f"Minecraft crashed, and will be started again: {cause}")
 

@@ -105,7 +105,11 @@ class Player:
         self._steps = self._pitch = self._jump_until = self._attack_until = 0
         self._counts = self._most = np.zeros(len(self._items), np.float32)
         self._logs = 0.0
-        obs, self._info = self._observe(self._game.reset())
+        try:
+            seen = self._game.reset()
+        except EOFError as output:  # Its text is all that the launcher printed.
+            raise ConnectionError(f"the game did not start\n{output}") from None
+        obs, self._info = self._observe(seen)
         return obs, self._info
 
     def step(self, action: int) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, float]]:

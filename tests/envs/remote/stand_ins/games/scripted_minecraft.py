@@ -22,6 +22,11 @@ def misbehave(name):
         raise ConnectionResetError
 
 
+def launch():
+    if Path("no_java").exists():
+        raise EOFError("/a/folder\nERROR: JAVA_HOME is not set\nMinecraft process finished unexpectedly.")
+
+
 class Game:
     def __init__(self, seed, mission):
         misbehave("fault_at_reset")

@@ -4,7 +4,7 @@ import sys
 import types
 
 import numpy as np
-from scripted_minecraft import Game
+from scripted_minecraft import Game, launch
 
 MADE = "planks stick crafting_table wooden_pickaxe stone_pickaxe iron_pickaxe furnace iron_ingot"
 ITEMS = f"air log log2 dirt cobblestone iron_ore diamond {MADE}".split()
@@ -28,6 +28,7 @@ class Env:
         self._seed = seed
 
     def reset(self):
+        launch()
         self._game, self._seed = Game(self._seed, self._mission), None
         return self._observe()
 

@@ -6,8 +6,8 @@ import socket
 import struct
 import threading
 
+import scripted_minecraft
 from minerl.env import comms, malmo
-from scripted_minecraft import Game
 
 
 def converse(peer):
@@ -16,7 +16,7 @@ def converse(peer):
         if message.startswith("<Quit"):
             replies = [struct.pack("!I", 1)]
         elif message.startswith("<MissionInit"):
-            game = Game(int(comms.recv_message(peer).split(b":")[5]), message)
+            game = scripted_minecraft.Game(int(comms.recv_message(peer).split(b":")[5]), message)
             replies = [struct.pack("!I", 1)]
         elif message.startswith("<Peek"):
             replies = [game.picture(), json.dumps(game.report()).encode(), struct.pack("!b", 0)]
@@ -35,6 +35,7 @@ def accept(listener):
 
 
 def launch(instance, **options):
+    scripted_minecraft.launch()
     listener = socket.socket()
     listener.bind(("127.0.0.1", 0))
     listener.listen()
