@@ -11,10 +11,15 @@ import oneiro
 from oneiro import OneiroError
 from oneiro.agents.mappings import Member
 from oneiro.algorithms.mappo import MAPPO
+from oneiro.cli.app import execute
 from oneiro.core.interfaces import Setup
+from oneiro.core.spaces import FlatSpace
 from oneiro.core.spec import Field, Spec
 from oneiro.core.step import Step
 from oneiro.numerics.transcription import transcribe
+from oneiro.runs.run import files_of
+from oneiro.runs.sheets import load_sheet
+from tests.player.viewer import viewing
 
 # `arm` has three outputs and `leg` five, and neither's actuators lie side by side.
 MAPPING = (Member("arm", (3, 0), (0, 2)), Member("leg", (1, 2), (2, 3, 1)))
@@ -154,11 +159,13 @@ def test_agents_are_top_level_keys_that_share_a_network_for_their_pictures_and_s
     assert (mean[1:] != mean[0]).tolist() == [[True, False], [False, True], [True, True]]
 
 
-def test_each_agent_obeys_the_mask_that_it_observes():
+@pytest.mark.parametrize("mapping", [None, (Member("both", ("b", "a"), ("a",)),)], ids=["by key", "renamed"])
+def test_an_observed_mask_is_obeyed_by_whichever_agent_takes_that_action(mapping):
     obs = (Field("a/x", "continuous", (1,)), Field("b/action_mask", "discrete", (3,), (2,) * 3))
     spec = Spec(obs, (Field("a", "discrete", (), (2,)), Field("b", "discrete", (), (3,))))
     mask = np.array([[1, 0, 1], [0, 1, 0]], np.int32)
-    found = details_of(random_model(MAPPO(hidden=(8,)), spec))({"a/x": np.zeros((2, 1)), "b/action_mask": mask})
+    model = random_model(MAPPO(mapping=mapping, hidden=(8,)), spec)
+    found = details_of(model)({"a/x": np.zeros((2, 1)), "b/action_mask": mask})
     assert np.array_equal(found["probabilities/b"][:, 0] > 0, mask)
     assert (found["probabilities/a"] > 0).all()
     with pytest.raises(OneiroError, match="b/action_mask has 3 entries for 4 actions"):
@@ -212,3 +219,48 @@ def test_a_team_finds_the_best_that_its_agents_can_do_without_each_others_eyes()
         obs = {"first": number, "second": 0}
         assert agent.value(obs) == pytest.approx(value, abs=0.15)
         assert agent.act(obs) == {"first": number, "second": 2}
+
+
+def test_the_split_cheetah_has_the_budget_and_settings_of_the_whole_one():
+    split, whole = (load_sheet("recipe", f"cheetah-{name}").values for name in ("split", "whole"))
+    team = {"name": "mappo", "mapping": "halfcheetah_6x1", "policies": "separate"}
+    assert split == whole | {"algo": whole["algo"] | team, "description": split["description"]}
+
+
+@pytest.mark.parametrize(
+    ("package", "env", "team"),
+    [
+        ("mujoco", "Hopper-v5", {"mapping": "hopper_3x1", "policies": "separate", "critic": "independent"}),
+        pytest.param("mpe2", "pettingzoo:simple_speaker_listener", {}, marks=pytest.mark.long),
+    ],
+    ids=["body", "game"],
+)
+def test_a_team_is_resumed_verified_recorded_and_played_like_any_agent(package, env, team):
+    pytest.importorskip(package)
+    algo = team | {"hidden": [8], "lanes": 4, "epochs": 1}
+    settings = {"env": env, "steps": 1200, "algo": algo, "trainer": {"eval_every": None, "eval_episodes": 4}}
+    whole = oneiro.train("mappo", out="run", quiet=True, **settings)
+    half = oneiro.train("mappo", quiet=True, callbacks=lambda now: now.steps > 400, **settings)
+    assert half.steps < whole.steps
+    resumed = oneiro.resume(half.path, quiet=True)
+    assert files_of(resumed).checkpoint("latest").sha256 == files_of(whole).checkpoint("latest").sha256
+
+    for line in ("verify run", "eval run --episodes 4", "record run --out data --episodes 1"):
+        with pytest.raises(SystemExit, match="0"):
+            execute(line.split())
+    recorded, plain, agent = oneiro.open_dataset("data")[0], oneiro.make_env(env), whole.agent()
+    assert list(recorded.flat_actions) == list(FlatSpace(plain.action_space, "action").leaves)
+
+    episode = whole.evidence["episodes"][0]
+    obs, total, ends = plain.reset(seed=episode["seed"])[0], 0, []
+    agent.reset(episode["seed"])
+    while not any(ends):
+        obs, reward, *ends, _ = plain.step(agent.act(obs))
+        total += reward
+    assert total == pytest.approx(episode["return"], rel=1e-3)
+
+    with viewing(whole) as viewer:
+        start = viewer.state["cursor"]
+        viewer.say("step", times=3)
+        assert viewer.state["cursor"] == start + 3 and not viewer.said("notice")
+        assert np.isfinite(viewer.here["value"])

@@ -89,9 +89,11 @@ class Team(AbstractActorCritic):
         spec, (encoder_key, actor_key, critic_key) = setup.spec, jax.random.split(key, 3)
         encoder, privileged = encoders(setup, encoder_key, _like_images(roles, spec) if shared else None)
         seen = columns(encoder.fields, encoder.widths, [role.observations for role in roles], spec.frames)
-        driven, fields = _outputs(roles, spec), encoder.fields
-        _check_sizes(roles, spec, [len(own) for own in seen] if shared and layout == "plain" else [])
-        reads = _laid_out(seen, layout)
+        driven = columns(spec.action, [field.width for field in spec.action], [role.actuators for role in roles])
+        _require_fitting_masks(spec)
+        if shared and layout == "plain":
+            _require_equal_inputs(seen)
+        reads, fields = _laid_out(seen, layout), encoder.fields
         inputs, outputs = len(reads[0]), max(map(len, driven))
 
         heads = Heads.create(
@@ -112,7 +114,8 @@ class Team(AbstractActorCritic):
     def actions(self, features: Array, obs: dict[str, Array], mask: Array | None) -> TeamDistribution:
         variables = range(len(elements(self.spec.action)))
         owners = np.array([[variable in role.actuators for role in self.roles] for variable in variables])
-        return TeamDistribution(self.networks.actor(features, self._allowed(obs) if mask is None else mask), owners)
+        allowed = self._allowed(obs, len(features)) if mask is None else mask
+        return TeamDistribution(self.networks.actor(features, allowed), owners)
 
     def values(self, features: Array, obs: dict[str, Array]) -> Float[Array, "batch agents"]:
         values, present = self.networks.critic(features), self._present(obs, len(features))
@@ -127,22 +130,19 @@ class Team(AbstractActorCritic):
         frame = self.spec.newest_frame(obs)
         return jnp.stack([frame.get(f"{PRESENT}/{role.name}", jnp.ones(batch)) > 0 for role in self.roles], 1)
 
-    def _allowed(self, obs: dict[str, Array]) -> Bool[Array, "batch width"] | None:
-        """Join the masks that agents observe as `NAME/action_mask`, in the order of the team's outputs."""
-        frame, driven = self.spec.newest_frame(obs), _outputs(self.roles, self.spec)
-        masks = [frame.get(f"{role.name}/action_mask") for role in self.roles]
-        if not (given := [mask for mask in masks if mask is not None]):
+    def _allowed(self, obs: dict[str, Array], batch: int) -> Bool[Array, "batch width"] | None:
+        """Join the masks that are observed, whichever agents the actions belong to."""
+        frame, widths = self.spec.newest_frame(obs), _mask_widths(self.spec)
+        if not any(key in frame for key in widths):
             return None
-        batch = len(given[0])
-        allowed = [
-            jnp.ones((batch, len(own)), bool) if mask is None else mask.reshape(batch, -1) > 0
-            for mask, own in zip(masks, driven, strict=True)
-        ]
-        return jnp.concatenate(allowed, 1)[:, np.argsort(np.concatenate(driven))]
+        masks = [frame.get(key, jnp.ones((batch, width))).reshape(batch, -1) > 0 for key, width in widths.items()]
+        return jnp.concatenate(masks, 1)
 
 
-def _outputs(roles: Sequence[Role], spec: Spec) -> list[list[int]]:
-    return columns(spec.action, [field.width for field in spec.action], [role.actuators for role in roles])
+def _mask_widths(spec: Spec) -> dict[str, int]:
+    """Return the observation that would mask each top-level key of the action, and how many entries it needs."""
+    groups = itertools.groupby(spec.action, lambda field: field.key.partition("/")[0])
+    return {f"{name}/action_mask": sum(field.width for field in fields) for name, fields in groups}
 
 
 def _laid_out(seen: list[list[int]], layout: Layout) -> Table:
@@ -167,13 +167,16 @@ def _like_images(roles: Sequence[Role], spec: Spec) -> dict[str, str]:
     return {key: owner for key, owner in owners.items() if key != owner}
 
 
-def _check_sizes(roles: Sequence[Role], spec: Spec, must_be_equal: list[int]) -> None:
-    if len(set(must_be_equal)) > 1:
+def _require_equal_inputs(seen: list[list[int]]) -> None:
+    if len(set(sizes := [len(own) for own in seen])) > 1:
         raise OneiroError(
-            f"one policy cannot read observations as they are when the agents have {must_be_equal} inputs",
+            f"one policy cannot read observations as they are when the agents have {sizes} inputs",
             "set algo.layout to padded or concatenated, or algo.policies to separate",
         )
+
+
+def _require_fitting_masks(spec: Spec) -> None:
     sizes = {field.key: field.size // spec.frames for field in spec.obs}
-    for role, own in zip(roles, _outputs(roles, spec), strict=True):
-        if (size := sizes.get(key := f"{role.name}/action_mask", len(own))) != len(own):
-            raise OneiroError(f"{key} has {size} entries for {len(own)} actions", "give it one for each")
+    for key, width in _mask_widths(spec).items():
+        if sizes.get(key, width) != width:
+            raise OneiroError(f"{key} has {sizes[key]} entries for {width} actions", "give it one for each")

@@ -28,11 +28,8 @@ class MAPPO(Proximal):
     """One critic of every observation, privileged ones too, or one for each agent, of what that agent sees."""
 
     def new_model(self, setup: Setup, key: Array) -> Team:
-        roles, shared, central = (
-            cast_roles(self.mapping, setup.spec),
-            self.policies == "shared",
-            self.critic == "central",
-        )
+        roles = cast_roles(self.mapping, setup.spec)
+        shared, central = self.policies == "shared", self.critic == "central"
         return Team.create(setup, roles, self.design, layout=self.layout, shared=shared, central=central, key=key)
 
     def check_env_id(self, env_id: str) -> None:
