@@ -1,4 +1,4 @@
-"""PettingZoo's parallel API, bare and as one Gymnasium environment."""
+"""PettingZoo's parallel API, bare and as one Gymnasium environment. Both ask for a state, or neither."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +13,7 @@ def game(family: str, name: str, steps: int) -> tuple[Work, Work]:
     import pettingzoo
 
     own = pettingzoo.make("parallel", f"{family}/{name}")
+    has_state = "privileged_state" in env.reset(seed=0)[0]
     env.action_space.seed(0)
     actions = [env.action_space.sample() for _ in range(steps)]
 
@@ -20,10 +21,10 @@ def game(family: str, name: str, steps: int) -> tuple[Work, Work]:
         own.reset(seed=0)
         for action in actions:
             own.step({agent: action[agent] for agent in own.agents})
-            own.state()
+            if has_state:
+                own.state()
             if not own.agents:
                 own.reset()
-                own.state()
         return steps
 
     def adapted() -> int:

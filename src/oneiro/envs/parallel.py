@@ -1,5 +1,6 @@
 """A PettingZoo `ParallelEnv` as one Gymnasium environment, whose spaces have a key for each agent."""
 
+import contextlib
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -55,8 +56,10 @@ class ParallelTeam(gymnasium.Env):
         self._masked = [agent for agent, space in own.items() if "action_mask" in getattr(space, "spaces", ())]
         parts = {self._names[agent]: space for agent, space in own.items()}
         parts[PRESENT] = spaces.Dict({name: spaces.Discrete(2) for name in self._names.values()})
+        self._flattens = False
         if state and (state_space := _state_space(game)) is not None:
-            parts[STATE] = state_space
+            self._flattens = _is_grid(state_space)
+            parts[STATE] = spaces.flatten_space(state_space) if self._flattens else state_space
         self._has_state = STATE in parts
         self.observation_space = spaces.Dict(parts)
         self.action_space = spaces.Dict({name: game.action_space(agent) for agent, name in self._names.items()})
@@ -82,7 +85,12 @@ class ParallelTeam(gymnasium.Env):
         return self.game.render()
 
     def close(self) -> None:
-        self.game.close()
+        with contextlib.ExitStack() as stack:
+            # Games close by shutting down all of pygame, after which no other in this process could draw.
+            if (pygame := sys.modules.get("pygame")) and self.render_mode != "human":
+                stack.callback(vars(pygame).update, quit=pygame.quit)
+                vars(pygame).update(quit=lambda: None)
+            self.game.close()
 
     def _own_space(self, agent: Any) -> spaces.Space:
         space = self.game.observation_space(agent)
@@ -100,7 +108,7 @@ class ParallelTeam(gymnasium.Env):
                 raise OneiroError(f"the action mask of {agent} allows nothing", "allow at least one action")
         obs[PRESENT] = {name: int(agent in present) for agent, name in self._names.items()}
         if self._has_state:
-            obs[STATE] = self.game.state()
+            obs[STATE] = np.ravel(self.game.state()) if self._flattens else self.game.state()
         return obs
 
     def _info(self, rewards: Mapping[Any, Any], infos: Mapping[Any, Any]) -> dict[str, Any]:
@@ -117,6 +125,11 @@ def _state_space(game: Any) -> spaces.Space | None:
     except NotImplementedError:
         return None
     return game.state_space if hasattr(game, "state_space") else spaces.Box(-np.inf, np.inf, shape)
+
+
+def _is_grid(space: spaces.Space) -> bool:
+    """Whether it has a picture's three axes and another range, for which it would be refused as ambiguous."""
+    return isinstance(space, spaces.Box) and len(space.shape) == 3 and space.high.max() not in (1, 255)
 
 
 def _blank(space: spaces.Space) -> Any:

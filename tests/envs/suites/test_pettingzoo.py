@@ -1,5 +1,8 @@
 """PettingZoo's parallel API: the shipped games, and a game of the user's own."""
 
+import sys
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -16,7 +19,15 @@ pettingzoo = pytest.importorskip("pettingzoo")
 
 CHEAP = ["simple_spread", "simple_speaker_listener"]
 OTHERS = ["collect_treasure", "simple", "simple_formation", "simple_line", "simple_reference"]
-FAMILIES = ["cooperative_pong", "knights_archers_zombies", "multiwalker", "pursuit"]
+# Each plays past the end of an episode, which for the walkers comes when one falls.
+FAMILIES = {
+    "cooperative_pong": {"rows": 5, "max_cycles": 3},
+    "knights_archers_zombies": {"rows": 30, "max_cycles": 25},
+    "multiwalker": {"rows": 70},
+    "pistonball": {"rows": 5, "max_cycles": 3, "n_pistons": 5},
+    "pursuit": {"rows": 5, "max_cycles": 3},
+}
+NEEDS = {"multiwalker": "Box2D", "pistonball": "pymunk"}
 
 
 class Relay(pettingzoo.ParallelEnv):
@@ -58,13 +69,17 @@ class Relay(pettingzoo.ParallelEnv):
 RELAY = f"{__name__}:Relay"
 
 
-@pytest.mark.parametrize("name", [*CHEAP, *(pytest.param(name, marks=pytest.mark.long) for name in OTHERS + FAMILIES)])
+@pytest.mark.parametrize(
+    "name", [*CHEAP, *(pytest.param(name, marks=pytest.mark.long) for name in [*OTHERS, *FAMILIES])]
+)
 def test_the_games_conform(name):
-    check_env(f"pettingzoo:{name}", rows=30)
+    pytest.importorskip(NEEDS.get(name, "pygame"))
+    check_env(f"pettingzoo:{name}", **FAMILIES.get(name, {"rows": 30}))
 
 
 def test_an_episode_is_the_games_own_with_the_mean_reward_and_ends_as_a_truncation():
-    env, game = oneiro.make_env("pettingzoo:simple_spread", N=2), pettingzoo.make("parallel", "mpe/simple_spread", N=2)
+    env = oneiro.make_env("pettingzoo:simple_spread", N=2, state=True)
+    game = pettingzoo.make("parallel", "mpe/simple_spread", N=2)
     env.reset(seed=3)
     game.reset(seed=3)
     env.action_space.seed(0)
@@ -78,7 +93,36 @@ def test_an_episode_is_the_games_own_with_the_mean_reward_and_ends_as_a_truncati
         assert info["agent_1/reward"] == rewards["agent_1"]
     picture = env.render()
     assert (picture.shape, picture.dtype) == ((700, 700, 3), np.uint8)
-    assert "privileged_state" not in oneiro.make_env("pettingzoo:simple_spread", state=False).observation_space.spaces
+
+
+def test_the_state_is_left_out_where_it_only_repeats_the_observations():
+    def has_state(name, **kwargs):
+        return "privileged_state" in oneiro.make_env(f"pettingzoo:{name}", **kwargs).observation_space.spaces
+
+    obs, _ = oneiro.make_env("pettingzoo:simple_reference", state=True).reset(seed=0)
+    assert np.array_equal(obs["privileged_state"], np.concatenate([obs["agent_0"], obs["agent_1"]]))
+    assert (has_state("simple_reference"), has_state("pursuit"), has_state("pursuit", state=False)) == (0, 1, 0)
+
+
+def test_a_state_that_is_a_grid_of_counts_is_read_as_plain_numbers():
+    with open_env(EnvSettings(id="pettingzoo:pursuit"), None, 1) as env:
+        state = env.reset(np.zeros(1, np.int32)).obs["privileged_state"]
+    assert state.reshape(16, 16, 3).sum((0, 1))[1:].tolist() == [8, 30]  # The pursuers and the evaders.
+
+
+def test_a_game_still_draws_after_another_has_closed():
+    kept, closed = (oneiro.make_env("pettingzoo:simple_reference") for _ in range(2))
+    before, shut_down = kept.render(), sys.modules["pygame"].quit
+    closed.close()
+    assert np.array_equal(kept.render(), before)
+    assert sys.modules["pygame"].quit is shut_down
+
+
+def test_a_game_whose_package_is_missing_names_the_remedy():
+    if find_spec("multi_agent_ale_py"):
+        pytest.skip("it is installed")
+    with pytest.raises(OneiroError, match=r'needs multi_agent_ale_py.*\nrun pip install "pettingzoo\[atari\]"'):
+        oneiro.make_env("pettingzoo:entombed_cooperative")
 
 
 @pytest.mark.parametrize("cut", [False, True])
@@ -95,7 +139,7 @@ def test_the_team_plays_on_when_an_agent_leaves_and_ends_as_its_last_one_does(cu
     assert rows[3].obs["privileged_state"].tolist() == [[4, -4]]
 
 
-def test_mappo_trains_on_a_named_class_within_its_masks_and_acts_on_the_games_own_observations():
+def test_mappo_trains_on_a_named_class_within_its_masks_and_acts_without_the_privileged_keys():
     algo = {"hidden": [], "learning_rate": 0.03, "discount": 0, "rollout_length": 64}
     trainer = {"eval_every": None, "eval_episodes": 2}
     run = oneiro.train("mappo", env=RELAY, steps=4000, algo=algo, trainer=trainer, quiet=True)
@@ -133,4 +177,4 @@ def test_a_game_of_turns_is_refused():
 
 
 def test_only_cooperative_games_are_listed():
-    assert set(SUITES["pettingzoo"].names()) == {*CHEAP, *OTHERS, *FAMILIES, "pistonball", "entombed_cooperative"}
+    assert set(SUITES["pettingzoo"].names()) == {*CHEAP, *OTHERS, *FAMILIES, "entombed_cooperative"}
