@@ -64,3 +64,28 @@ class Lamp(gymnasium.Env):
 def test_mixed_actions_are_learned_from_a_picture_and_a_vector_together():
     # Ignoring either input would cost 0.5.
     assert train("ppo", Lamp, 12_000).mean_return > 0.8
+
+
+class Speck(gymnasium.Env):
+    """The button must match the side of one faint pixel, on a bright background that never changes."""
+
+    observation_space = spaces.Box(0, 255, (8, 8, 1), np.uint8)
+    action_space = spaces.Discrete(2)
+    BACKGROUND = np.random.default_rng(0).integers(100, 220, (8, 8, 1), np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side, self.obs = self.np_random.integers(2), self.BACKGROUND.copy()
+        self.obs[3, 2 + 3 * self.side] += 6
+        return self.obs, {}
+
+    def step(self, action):
+        return self.obs, float(action == self.side), True, False, {}
+
+
+def test_standardised_pixels_show_a_faint_speck():
+    run = train("ppo", Speck, 1500, algo={"normalise_images": True})
+    assert run.mean_return == 1
+    moments = files_of(run).policy(files_of(run).checkpoint("latest"), greedy=True).obs_moments["obs"]
+    varying = np.argwhere(moments.variance[..., 0] > 1).tolist()
+    assert (varying, float(moments.variance.max())) == ([[3, 2], [3, 5]], pytest.approx(9, rel=0.05))

@@ -32,14 +32,29 @@ Head = Callable[[Float[Array, "batch features"]], Float[Array, "batch outputs"]]
 Distribution = ActionDistribution | TeamDistribution
 
 _OBSERVATION_CLIP = 10.0
+_PIXEL_NOISE = 8.0
+"""In grey levels. It is added to each pixel's spread, so that one which has barely changed is not blown up."""
+
+
+class PixelMoments(RunningMoments):
+    """Of an image, in grey levels."""
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...] = ()) -> Self:
+        """Before any data, pixels come out between about 0 and 1."""
+        return cls(jnp.zeros(shape), jnp.full(shape, 255**2, jnp.float32), jnp.zeros(()))
+
+    @property
+    def scale(self) -> Array:
+        return jnp.sqrt(self.variance + _PIXEL_NOISE**2)
 
 
 def normalised(obs: dict[str, Array], moments: dict[str, RunningMoments]) -> dict[str, Array]:
-    return obs | {
-        key: jnp.clip(of_key.normalise(obs[key]), -_OBSERVATION_CLIP, _OBSERVATION_CLIP)
-        for key, of_key in moments.items()
-        if key in obs
-    }
+    def standardised(value: Array, by: RunningMoments) -> Array:
+        clipped = jnp.clip(by.normalise(value), -_OBSERVATION_CLIP, _OBSERVATION_CLIP)
+        return 255 * clipped if isinstance(by, PixelMoments) else clipped  # The encoder divides images by 255.
+
+    return obs | {key: standardised(obs[key], of_key) for key, of_key in moments.items() if key in obs}
 
 
 class Actor(eqx.Module):
@@ -89,6 +104,7 @@ class Design(TypedDict):
     activation: Activation
     initial_std: float
     normalise_observations: bool
+    normalise_images: bool
 
 
 class AbstractActorCritic(eqx.Module):
@@ -120,6 +136,13 @@ class AbstractActorCritic(eqx.Module):
         if self.networks.privileged:
             features = jnp.concatenate([features, self.networks.privileged(inputs)], -1)
         return actions, self.values(features, obs)
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        return self.networks.encoder.fields
+
+    def feature_maps(self, obs: dict[str, Array]) -> list[Float[Array, "batch height width channels"]]:
+        return self.networks.encoder.feature_maps(normalised(obs, self.obs_moments))
 
     def replace(self, **changes: PyTree) -> Self:
         return dataclasses.replace(self, **changes)
@@ -184,8 +207,10 @@ def critic_mlp(design: Design, fields: Sequence[Field], inputs: int, key: Array)
 
 
 def first_moments(design: Design, spec: Spec) -> dict[str, RunningMoments]:
-    fields = spec.obs if design["normalise_observations"] else ()
-    return {field.key: RunningMoments.empty(field.shape) for field in fields if field.kind == "continuous"}
+    kinds = {"continuous": RunningMoments} if design["normalise_observations"] else {}
+    if design["normalise_images"]:
+        kinds["image"] = PixelMoments
+    return {field.key: kinds[field.kind].empty(field.shape) for field in spec.obs if field.kind in kinds}
 
 
 def _hidden(design: Design, fields: Sequence[Field]) -> Sequence[int]:

@@ -79,6 +79,8 @@ class OnPolicy(abc.ABC):
     """The first standard deviation of continuous actions, whose bounds count as -1 and 1."""
     normalise_observations: bool = True
     """Standardise continuous observations by their running mean and variance, and clip them to ±10."""
+    normalise_images: bool = False
+    """Do the same for every pixel, so that small things stand out from a background that never moves."""
     normalise_values: bool = True
     """Train the critic on targets standardised by their running mean and variance."""
 
@@ -108,6 +110,7 @@ class OnPolicy(abc.ABC):
             activation=self.activation,
             initial_std=self.initial_std,
             normalise_observations=self.normalise_observations,
+            normalise_images=self.normalise_images,
         )
 
     def init(self, setup: Setup, key: Array) -> Learner:
@@ -191,7 +194,7 @@ def _judge(
         actions, value = model.predict(*rows[:2])
         return actions.log_prob(rows[2]), value
 
-    pixels = sum(math.prod(field.shape[:2]) for field in model.networks.encoder.fields if field.kind == "image")
+    pixels = sum(math.prod(field.shape[:2]) for field in model.fields if field.kind == "image")
     return in_chunks(judge, (obs, mask, action), pixels) if pixels else judge((obs, mask, action))
 
 
