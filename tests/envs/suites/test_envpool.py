@@ -103,6 +103,7 @@ def test_dreamers_recipe_opens_at_its_published_size():
         ("envpool:D1Basic-v1", {}, "use the doom: suite"),
         ("envpool:TicTacToe-v1", {}, "several players"),
         ("procgen:bigfish", {"difficulty": "memory"}, "choose from easy, hard"),
+        pytest.param("procgen:maze", {"max_episode_steps": 20}, r"set env\.time_limit", marks=needs_qt),
         ("procgen:CoinRun", {}, "did you mean procgen:coinrun"),
     ],
 )

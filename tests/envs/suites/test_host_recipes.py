@@ -15,15 +15,16 @@ needs_qt = pytest.mark.skipif(not ctypes.util.find_library("Qt5Gui"), reason="Pr
 @pytest.mark.parametrize(
     ("suite", "package", "kwargs"),
     [
-        ("crafter", "crafter", {"area": 16, "max_steps": 20}),
-        pytest.param("procgen", "envpool", {"max_episode_steps": 20}, marks=needs_qt),
+        ("crafter", "crafter", {"area": 16}),
+        pytest.param("procgen", "envpool", {}, marks=needs_qt),
     ],
 )
 def test_dreamers_recipe_trains_at_a_small_size(monkeypatch, suite, package, kwargs):
     pytest.importorskip(package)
     monkeypatch.setattr(dreamer_v3, "_REPLAYED_ROWS_PER_ADVANCE", 32)  # An advance is then 32 rows and 4 updates.
     algo, goal = SMALL_DREAMER | {"lanes": 2}, {"episodes": 2, "max_steps": 10}
-    run = oneiro.train(f"dreamer-v3-{suite}", env={"kwargs": kwargs}, steps=60, algo=algo, goal=goal, quiet=True)
+    with pytest.warns(oneiro.OneiroWarning, match="cut at the limit of 10 steps"):
+        run = oneiro.train(f"dreamer-v3-{suite}", env={"kwargs": kwargs}, steps=60, algo=algo, goal=goal, quiet=True)
     assert run.status == "finished"
     assert any(name.startswith("loss") for row in run.metrics() for name in row)
 

@@ -43,6 +43,9 @@ class Pool(VectorEnv):
             raise OneiroError(
                 f"envpool:{task} is a ViZDoom scenario", "use the doom: suite; see `oneiro list envs doom`"
             )
+        # ProcGen would play on regardless, and EnvPool would then take its deaths for timeouts, or the reverse.
+        if "num_levels" in defaults and "max_episode_steps" in changes:
+            raise OneiroError("a ProcGen game keeps its own max_episode_steps", "to shorten it, set env.time_limit")
         # A mapping here is a table of the user's, and no section of settings.
         known = {name: None if isinstance(value, dict) else value for name, value in defaults.items()}
         allowed = checked(
