@@ -1,7 +1,7 @@
 """Compiled adapters: `CompiledEnv` in a scan, beside the library's own vmapped step in a scan.
 
 Both sides take the same random actions and keep every observation and reward. A bare episode that ends is replaced by
-a fresh one, as the adapter's is: all lanes are reset in a step where any has ended, and the ended ones take the result.
+a fresh one within the same step, and no other lane is reset. The adapter gives each start a row, which is not a step.
 """
 
 import functools
@@ -82,20 +82,20 @@ def case(library: Callable[[str], Library], name: str, rows: int) -> tuple[Work,
 
     configure_jax()
     env = CompiledEnv(SUITES[library.__name__].make(name), EnvSettings(), LANES)
-    reset, step = map(jax.vmap, library(name))
+    reset, step = library(name)
     env.simulator.action_space.seed(0)
     draws = np.array([env.simulator.action_space.sample() for _ in range(rows * LANES)])
     actions = jnp.asarray(draws.reshape(rows, LANES, *draws.shape[1:]))
 
+    def restart_one(carry: Any) -> Any:
+        now, waiting, key = carry
+        lane, (key, own) = waiting.argmax(), jax.random.split(key)
+        return jax.tree.map(lambda old, new: old.at[lane].set(new), now, reset(own)), waiting.at[lane].set(False), key
+
     def bare(carry: Any, action: Any) -> Any:
-        key, step_key, reset_key = jax.random.split(carry[1], 3)
-        now, reward, done = step(carry[0], action, jax.random.split(step_key, LANES))
-
-        def restart() -> Any:
-            fresh = reset(jax.random.split(reset_key, LANES))
-            return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(done, new, old), fresh, now)
-
-        state, obs = lax.cond(done.any(), restart, lambda: now)
+        keys = jax.random.split(carry[1], LANES + 1)
+        now, reward, done = jax.vmap(step)(carry[0], action, keys[1:])
+        (state, obs), _, key = lax.while_loop(lambda carry: carry[1].any(), restart_one, (now, done, keys[0]))
         return (state, key), (jnp.ones_like(done), obs, reward, done)
 
     def adapted(position: Any, action: Any) -> Any:
@@ -114,7 +114,7 @@ def case(library: Callable[[str], Library], name: str, rows: int) -> tuple[Work,
         return run
 
     key = jax.random.PRNGKey(0)
-    start = jax.jit(reset)(jax.random.split(key, LANES))[0]
+    start = jax.jit(jax.vmap(reset))(jax.random.split(key, LANES))[0]
     return work(bare, (start, key)), work(adapted, jax.jit(env.reset)(np.arange(LANES, dtype=np.int32)))
 
 
@@ -124,7 +124,7 @@ CASES: dict[str, Callable[[], tuple[Work, Work]]] = {
         (playground, "CartpoleBalance", 500),
         (brax, "hopper", 20),
         (craftax, "Craftax-Classic-Symbolic-v1", 50),
-        (jumanji, "Game2048-v1", 500),
+        (jumanji, "Game2048-v1", 2000),
         (jumanji, "Snake-v1", 500),
     ]
 }
