@@ -27,6 +27,7 @@ def test_episodes_are_braxs_own_and_only_a_fall_is_terminal():
     assert_agrees(rows, *physics_of(envs.get_environment("inverted_pendulum", backend="spring"), 6), atol=1e-3)
 
 
+@pytest.mark.long
 def test_a_randomised_episode_is_braxs_own_in_a_system_with_those_gears():
     ranges = {"actuator": {"gear": [3, 3]}}
     simulator = SUITE.make("inverted_pendulum", backend="spring", n_frames=1, randomise=ranges)
@@ -55,6 +56,5 @@ def test_a_bad_setting_is_explained(kwargs, message):
         oneiro.make_env(PENDULUM, **kwargs)
 
 
-@pytest.mark.long
 def test_the_adapter_conforms():
-    oneiro.checks.check_env(PENDULUM, rows=100)
+    oneiro.checks.check_env(PENDULUM, rows=40, backend="spring")

@@ -55,6 +55,7 @@ def test_a_reward_function_is_chosen_by_name():
     assert [env.step(city)[1] for city in range(3)] == pytest.approx([0, 0, -tour])
 
 
+@pytest.mark.long
 def test_each_agent_of_a_team_keeps_to_its_own_mask():
     small = {"name": "RandomGenerator", "num_rows": 3, "num_cols": 3, "num_agents": 2}
     rows = play("jumanji:Cleaner-v0", 12, {"generator": small, "time_limit": 2})
