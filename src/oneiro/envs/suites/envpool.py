@@ -20,8 +20,10 @@ _NOT_SETTINGS = (
     *("task", "task_name", "env_name"),  # The id decides these.
 )
 # EnvPool does not check these. A negative number of threads, for one, aborts the process.
-_BOUNDED = dict.fromkeys(("max_episode_steps", "frame_skip", "stack_num", "img_height", "img_width"), Count)
-_BOUNDED |= dict.fromkeys(("num_threads", "num_levels"), Whole)
+_BOUNDED: dict[str, Any] = {
+    **dict.fromkeys(("max_episode_steps", "frame_skip", "stack_num", "img_height", "img_width"), Count),
+    **dict.fromkeys(("num_threads", "num_levels"), Whole),
+}
 
 
 class Pool(VectorEnv):

@@ -36,15 +36,15 @@ class Grid(gymnasium.Wrapper):
 
     def __init__(self, env: gymnasium.Env, pixels: bool) -> None:
         super().__init__(env)
-        self._grid: Any = env.unwrapped
-        self._pixels, side = pixels, self._grid.agent_view_size
+        grid: Any = env.unwrapped
+        self._grid, self._pixels, side = grid, pixels, grid.agent_view_size
         parts: dict[str, spaces.Space] = {"direction": spaces.Discrete(4)}
         if pixels:
             parts["image"] = spaces.Box(0, 255, (side * _TILE, side * _TILE, 3), np.uint8)
         else:
             parts["cells"] = spaces.MultiDiscrete(np.tile(_CELL, (side, side, 1)), np.uint8)
-        varies = self._grid.observation_space["mission"].ordered_placeholders is not None
-        self._length = _LONGEST_IN_BABYAI if hasattr(self._grid, "gen_mission") else _LONGEST * varies
+        varies = grid.observation_space["mission"].ordered_placeholders is not None
+        self._length = _LONGEST_IN_BABYAI if hasattr(grid, "gen_mission") else _LONGEST * varies
         if self._length:
             parts["mission"] = spaces.MultiDiscrete([len(WORDS)] * self._length)
         self.observation_space = spaces.Dict(parts)
