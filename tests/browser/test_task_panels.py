@@ -6,6 +6,7 @@ import pytest
 
 from oneiro.runs.yaml_files import read_yaml, to_yaml
 from tests.browser.looking import button, card, expect, expect_to_fit_a_phone
+from tests.runs.outcome import edit_json
 
 TASK = {
     "signals": {"place": {"obs": "obs", "index": 0}},
@@ -21,6 +22,7 @@ def ruled(folder):
     """A served run under a goal with a task. That leaves its spaces alone, so it need not be trained again."""
     config = shutil.copytree(folder / "pole", folder / "ruled") / "config.yaml"
     config.write_text(to_yaml(read_yaml(config)[0] | {"goal": {"task": TASK}}))
+    edit_json(config.with_name("run.json"), lambda info: info["original_env"].update(task=TASK))
     yield "ruled"
     shutil.rmtree(config.parent)
 
