@@ -38,8 +38,8 @@ def _small_digits_and_no_downloads(monkeypatch, tmp_path):
 def episode(env, seed, actions):
     rows, rng, ended = [env.reset(seed=seed)[0].tolist()], np.random.default_rng(actions), False
     while not ended:
-        obs, reward, ended, _, _ = env.step(rng.integers(env.action_space.n))
-        rows.append((obs.tolist(), reward))
+        obs, reward, ended, _, counters = env.step(rng.integers(env.action_space.n))
+        rows.append((obs.tolist(), reward, counters))
     return rows
 
 
@@ -53,7 +53,7 @@ def test_all_468_settings_start_and_a_bare_name_is_the_first():
     assert [SUITE.make(name).observation_space.shape for name in ("deep_sea", "deep_sea/1")] == [(10, 10), (12, 12)]
 
 
-@pytest.mark.parametrize("name", ["catch_noise/19", "umbrella_length/9"])
+@pytest.mark.parametrize("name", ["bandit/0", "catch_noise/19", "umbrella_length/9"])
 def test_a_setting_conforms(name):
     check_env(f"bsuite:{name}", rows=40)
 
@@ -78,7 +78,7 @@ def test_a_task_that_its_setting_fixes_is_bsuites_own_under_every_seed(name):
         rows, rng = episode(env, seed, seed), np.random.default_rng(seed)
         assert rows[0] == original.reset().observation.tolist()
         steps = [original.step(rng.integers(env.action_space.n)) for _ in rows[1:]]
-        assert rows[1:] == [(step.observation.tolist(), step.reward) for step in steps]
+        assert [row[:2] for row in rows[1:]] == [(step.observation.tolist(), step.reward) for step in steps]
         assert steps[-1].last()
 
 
@@ -117,7 +117,8 @@ def test_without_another_budget_a_setting_has_its_own(overrides, budget):
 
 
 @pytest.mark.parametrize(
-    "name", ["catch_noise/9", "cartpole_swingup/3", "cartpole_scale/0", "deep_sea_stochastic/0", "memory_size/2"]
+    "name",
+    ["bandit/1", "catch_noise/9", "cartpole_swingup/3", "cartpole_scale/0", "deep_sea_stochastic/0", "memory_size/2"],
 )
 def test_the_log_equals_the_one_that_bsuite_writes_of_the_same_episodes(name, tmp_path):
     original, rng = bsuite.load_and_record_to_csv(name, "theirs"), np.random.default_rng(0)

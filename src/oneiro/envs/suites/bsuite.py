@@ -15,7 +15,7 @@ from gymnasium import spaces
 from oneiro.core.errors import OneiroError, describe
 from oneiro.core.extras import import_extra
 from oneiro.core.step import Step
-from oneiro.envs.suites.bsuite_log import BEST, PREFIX, EpisodeLog
+from oneiro.envs.suites.bsuite_log import PREFIX, EpisodeLog
 
 _MNIST_FILES = [f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
 _PICTURE_SIDE = 200
@@ -65,12 +65,12 @@ class Experiment(gymnasium.Env):
 
     def __init__(self, setting: str) -> None:
         self._env = _load(setting)
+        self._raw = getattr(self._env, "raw_env", self._env)
         # A task was drawn as it was built. From here on, it and its reward noise draw from one generator.
-        self._chance = self._env._rng = getattr(self._env, "raw_env", self._env)._rng = np.random.RandomState()
+        self._chance = self._env._rng = self._raw._rng = np.random.RandomState()
         self._draws = not setting.startswith(("bandit/", "bandit_scale/", "discounting_chain/"))
-        self._counters = getattr(self._env, "raw_env", self._env).bsuite_info
-        self._keys = [(PREFIX + name, name) for name in self._counters()]
-        self.reports = tuple(key for key, _ in self._keys)
+        self._counters = [f"_{name}" for name in self._raw.bsuite_info()]
+        self.reports = tuple(PREFIX + name for name in self._raw.bsuite_info())
         """bsuite's own counters over one episode, given at its end and zero before."""
         self._zeros, self._playing = dict.fromkeys(self.reports, 0.0), False
         self._obs = np.zeros(self._env.observation_spec().shape, np.float32)
@@ -82,7 +82,9 @@ class Experiment(gymnasium.Env):
         # Gymnasium's own generator is not used, and seeding it would take longer than most episodes.
         if seed is not None and self._draws:
             self._chance.seed(seed % 2**32)
-        self._before, self._playing = self._counters(), True
+        for counter in self._counters:  # A difference of running totals would be rounded by what came before.
+            setattr(self._raw, counter, 0.0)
+        self._playing = True
         self._obs = self._env.reset().observation
         return self._obs, self._zeros.copy()
 
@@ -95,12 +97,8 @@ class Experiment(gymnasium.Env):
         if discount:
             return self._obs, float(reward), False, False, self._zeros.copy()
         self._playing = False
-        after, gained = self._counters(), {}
-        for key, name in self._keys:
-            gained[key] = after[name] - self._before[name]
-        if BEST in after:
-            gained[PREFIX + BEST] = gained[PREFIX + "raw_return"]
-        return self._obs, float(reward), True, False, gained
+        counted = {PREFIX + name: count for name, count in self._raw.bsuite_info().items()}
+        return self._obs, float(reward), True, False, counted
 
     def render(self) -> Any:
         """Draw the observation as a grid: white for 1, black for 0 and red for -1."""

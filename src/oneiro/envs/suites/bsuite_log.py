@@ -6,7 +6,7 @@ from typing import Any
 
 from oneiro.core.step import Step
 
-PREFIX, BEST = "bsuite/", "best_episode"
+PREFIX, _BEST = "bsuite/", "best_episode"
 """Reports of bsuite's counters begin with the prefix. All are sums over episodes, but for one maximum."""
 _LOGGED = {tenths * 10**power / 10 for power in range(6) for tenths in (10, 12, 14, 17, 20, 25, *range(30, 100, 10))}
 
@@ -34,7 +34,7 @@ class EpisodeLog:
             for key in (key for key in extras if key.startswith(PREFIX)):
                 name, value = key.removeprefix(PREFIX), float(extras[key][lane])
                 before = totals.get(name, 0.0)
-                totals[name] = max(before, value) if name == BEST else before + value
+                totals[name] = max(before, value) if name == _BEST else before + value
             if totals["episode"] in _LOGGED:
                 self._rows.append(dict(totals))
                 self._write()
