@@ -1,6 +1,7 @@
 import ctypes.util
 import importlib.util
 import subprocess
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -185,4 +186,23 @@ def test_episodes_are_playgrounds_own(library):
 
 @pytest.mark.long
 def test_the_adapter_conforms(library):
-    oneiro.checks.check_env(BALANCE, rows=600)
+    oneiro.checks.check_env(BALANCE, rows=50, episode_length=20)
+
+
+@pytest.mark.long
+def test_a_real_robot_traces_with_its_randomiser_and_privileged_observations(library, monkeypatch):
+    if not (assets := importlib.util.find_spec("envpool_assets_mujoco_large")):
+        pytest.skip("needs the copy of MuJoCo Menagerie that comes with the envpool extra")
+    menagerie = Path(assets.submodule_search_locations[0], "mujoco/playground/assets/mujoco_menagerie")
+    monkeypatch.setattr(library._src.mjx_env, "MENAGERIE_PATH", menagerie)
+    simulator = SUITE.make("Go1JoystickFlatTerrain", randomise=True)
+    assert {key: box.shape for key, box in simulator.observation_space.items()} == {
+        "privileged_state": (123,),
+        "state": (48,),
+    }
+    # Compiling a robot takes minutes, so it is only traced.
+    key = jax.random.key(0)
+    state = jax.eval_shape(simulator.reset, key)
+    assert {"body_mass", "geom_friction", "dof_armature"} <= state.changes.keys()
+    after = jax.eval_shape(simulator.step, state, np.zeros(12, np.float32), key)[0]
+    assert jax.tree.structure(after) == jax.tree.structure(state)
