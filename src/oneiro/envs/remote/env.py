@@ -40,7 +40,8 @@ class RemoteEnv(gymnasium.Env):
         self.observation_space, self.action_space = map(from_json, self.start())
         space = self.action_space
         self._flat_actions = FlatSpace(space, "action")
-        self._choices = range(space.start, space.start + space.n) if isinstance(space, Discrete) else range(0)
+        start, count = (int(space.start), int(space.n)) if isinstance(space, Discrete) else (0, 0)
+        self._choices = range(start, start + count)
         self._begun = self._playing = False
 
     def start(self) -> Any:

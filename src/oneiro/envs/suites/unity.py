@@ -33,7 +33,7 @@ class Rules:
 
 def _builds() -> dict[str, Path]:
     """A build is a program, and a run may be a stranger's, so an id only picks among those that the user has named."""
-    found = {}
+    found: dict[str, Path] = {}
     for folder in filter(None, os.environ.get(_BUILDS, "").split(os.pathsep)):
         for pattern in ("*/*.x86_64", "*/*.app", "*.x86_64", "*.app"):
             found |= {path.stem: path for path in sorted(Path(folder).expanduser().absolute().glob(pattern))}

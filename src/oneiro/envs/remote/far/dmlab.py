@@ -34,7 +34,7 @@ class Level:
             config={key: str(value) for key, value in config.items()},
         )
         self.instruction = ""
-        self._obs = {"image": np.zeros((size, size, 3), np.uint8)}
+        self._obs: dict[str, np.ndarray] = {"image": np.zeros((size, size, 3), np.uint8)}
 
     def spaces(self) -> list[dict[str, Any]]:
         observed = {"image": box(0, 255, (self._size, self._size, 3), "uint8")}

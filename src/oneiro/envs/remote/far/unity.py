@@ -29,8 +29,8 @@ class Scene:
     ) -> None:
         self._build, self._parameters, self._graphics = build, parameters, graphics
         self._time_scale, self._relaunch, self._timeout = time_scale, relaunch, timeout
+        self._open = self._seeded = False
         self._launch(0)
-        self._seeded = False
         try:
             self._behaviour = _choose(behaviour, sorted(self._unity.behavior_specs))
             spec = self._unity.behavior_specs[self._behaviour]
