@@ -111,6 +111,7 @@ class WrittenRam(gymnasium.Env):
 
     observation_space, action_space = spaces.Discrete(1), spaces.MultiBinary(8)
     buttons = ("B", "SELECT", "START", "UP", "DOWN", "LEFT", "RIGHT", "A")
+    states = tuple(f"Level{world}-1" for world in range(1, 9))
 
     def __init__(self, script):
         self.script = script

@@ -232,7 +232,8 @@ def test_the_examples_on_its_page_load_and_the_first_one_judges():
     with open_single(EnvSettings(id=goal.env.id, task=goal.task), None, None) as env:
         obs, ended = env.reset(seed=0)[0], False
         while not ended:
-            obs, _, ended, _, info = env.step(int(obs @ [0.1, 0.5, 10, 2] > 0))
+            obs, _, *flags, info = env.step(int(obs @ [1, 1.5, 18, 3] > 0))
+            ended = any(flags)
     assert [info[REPORT][key] for key in ("score", "reward/prize")] == [200, 20]
 
 

@@ -60,7 +60,7 @@ def take_in(data: DataSettings, env: EnvSettings, codec: Codec | None) -> Intake
         to_action = recorded_spaces.action_converter(codec, cache.prev_action)
 
     # An id that would import a module is the user's to give, not a dataset's.
-    ids = [each.id or "" for each in (recorded, *(recorded.task.levels if recorded.task else ()))]
+    ids = [recorded.id or "", *(level.id or "" for level in (recorded.task.levels if recorded.task else ()))]
     imports = any(":" in each and each.partition(":")[0] not in SUITES for each in ids)
     original = env
     if codec.observations.space == about.observation_space and not imports:

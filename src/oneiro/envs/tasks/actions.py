@@ -57,5 +57,5 @@ def _named(row: str, space: spaces.Space, names: Sequence[str]) -> Any:
         if word not in known:
             raise OneiroError(f"unknown {'button' if has_buttons else 'action'} {word}", suggest(word, names))
     if isinstance(space, spaces.Discrete):
-        return space.start + known[words[0]]
+        return int(space.start) + known[words[0]]
     return np.isin(np.arange(len(names)), [known[word] for word in words]).astype(np.int8)

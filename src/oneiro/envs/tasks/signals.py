@@ -44,10 +44,10 @@ class Sensor:
         readings = {}
         for name, signal in self._signals.items():
             if signal.ram:
-                value = _from_ram(name, signal, ram)
+                value: Any = _from_ram(name, signal, ram)
             elif signal.obs is not None:
                 value = self._element(name, signal, flat[signal.obs])
-            elif signal.info in info:
+            elif signal.info is not None and signal.info in info:
                 value = self._element(name, signal, info[signal.info])
             elif signal.default is not None or first:
                 value = math.nan if signal.default is None else signal.default

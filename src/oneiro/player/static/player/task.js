@@ -65,8 +65,8 @@ export function taskPanels({ task }) {
   /** @type {[string, Kind, (row: Row) => string][]} */
   const kinds = [
     ["Signals", "signals", (row) => row.task?.level ?? ""],
-    ["Events", "events", (row) => facts(row.task?.outcome ?? null, "counts in this episode")],
-    ["Reward by source", "rewards", () => "sums in this episode"],
+    ["Events", "events", (row) => facts(row.task?.outcome ?? null, "this episode")],
+    ["Reward by source", "rewards", () => "this episode"],
   ];
   return kinds.flatMap(([title, kind, note]) => (task[kind].length > 0 ? [panel(title, kind, task[kind], note)] : []));
 }
