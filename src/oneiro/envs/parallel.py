@@ -112,7 +112,7 @@ class ParallelTeam(gymnasium.Env):
         return obs
 
     def _info(self, rewards: Mapping[Any, Any], infos: Mapping[Any, Any]) -> dict[str, Any]:
-        info = {}
+        info: dict[str, Any] = {}
         for agent, name in self._names.items():
             info |= {f"{name}/{key}": value for key, value in infos.get(agent, {}).items()}
             info[f"{name}/reward"] = float(rewards.get(agent, 0))
