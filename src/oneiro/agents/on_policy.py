@@ -194,7 +194,8 @@ def _judge(
         actions, value = model.predict(*rows[:2])
         return actions.log_prob(rows[2]), value
 
-    pixels = sum(math.prod(field.shape[:2]) for field in model.fields if field.kind == "image")
+    fields = model.fields + (model.networks.privileged.fields if model.networks.privileged else ())
+    pixels = sum(math.prod(field.shape[:2]) for field in fields if field.kind == "image")
     return in_chunks(judge, (obs, mask, action), pixels) if pixels else judge((obs, mask, action))
 
 
