@@ -16,7 +16,7 @@ from oneiro.envs.suites.opengl import import_with_opengl
 from oneiro.envs.suites.overrides import checked, defaults_of
 
 _OURS = {"episode_length": 1000, "randomise": None, "size": 256, "camera": None}
-_KINDS = {
+_KINDS: dict[str, Any] = {
     "backend": Literal["generalized", "spring", "positional", "mjx"],
     **dict.fromkeys(("episode_length", "n_frames", "size"), Count),
 }

@@ -49,7 +49,7 @@ class CraftaxGame:
         shape = jax.eval_shape(lambda key: self.observe(self.reset(key)), jax.random.key(0)).shape
         # Craftax declares 0 to 1 for symbols too, but experience points, for one, pass that.
         self.observation_space = spaces.Box(0, 255, shape, np.uint8) if pixels else spaces.Box(-np.inf, np.inf, shape)
-        self.action_space = spaces.Discrete(self._env.num_actions)
+        self.action_space: spaces.Space = spaces.Discrete(self._env.num_actions)
 
     def info(self, state: PyTree) -> dict[str, Array]:
         parts = {name: getattr(state, f"player_{name}", None) for name in _VITALS}

@@ -16,6 +16,13 @@ from oneiro.envs.suites.overrides import checked
 _FETCH = 'python -c "from mujoco_playground._src import mjx_env; mjx_env.ensure_menagerie_exists()"'
 _POSE = ("qpos", "mocap_pos", "mocap_quat")
 _OURS = {"randomise": False, "size": 256, "camera": None}
+_KINDS: dict[str, Any] = {
+    "episode_length": Count,
+    "ctrl_dt": Positive,
+    "sim_dt": Positive,
+    "size": Count,
+    "randomise": Any,
+}
 _NOT_OFFERED = {
     "action_repeat": "set env.action_repeat",
     "impl": "leave it out: Warp keeps the contacts of all lanes together, so only MJX in JAX is offered",
@@ -62,8 +69,7 @@ class _PlaygroundSuite:
             raise OneiroError(f"Playground's setting {key} is not offered", _NOT_OFFERED[key])
         config = library.registry.get_default_config(name)
         defaults = {key: value for key, value in config.to_dict().items() if key not in _NOT_OFFERED}
-        kinds = {"episode_length": Count, "ctrl_dt": Positive, "sim_dt": Positive, "size": Count, "randomise": Any}
-        chosen = checked(kwargs, defaults | _OURS, **kinds)
+        chosen = checked(kwargs, defaults | _OURS, **_KINDS)
         config.update({key: chosen[key] for key in kwargs if key not in _OURS}, impl="jax")
         if round(config.ctrl_dt / config.sim_dt) < 1:
             raise OneiroError("ctrl_dt is shorter than sim_dt, so nothing would move", "make it a multiple of sim_dt")
