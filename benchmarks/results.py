@@ -11,9 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from oneiro.runs.goal import load_goal
-from oneiro.runs.recipe import resolve
-from oneiro.runs.sheets import load_sheet, shipped
 
+RECIPES = [
+    *("acrobot", "balance", "bandit", "blackjack", "bsuite-catch", "cartpole", "catch", "catch-dreamer"),
+    *("cliffwalking-slippery", "cliffwalking", "doom-basic", "frozenlake-8x8", "frozenlake"),
+    *("lunarlander-continuous", "lunarlander", "mountaincar", "pendulum", "swingup", "taxi"),
+]
 SEEDS = {"cartpole": 5}
 DEFAULT_SEEDS = 3
 
@@ -27,8 +30,7 @@ def train(recipe: str, seed: int, out: Path) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    judged = [name for name in shipped("recipe") if resolve(load_sheet("recipe", name)).protocol.conditions]
-    parser.add_argument("recipes", nargs="*", default=judged, help="by default, all that have a goal to meet")
+    parser.add_argument("recipes", nargs="*", default=RECIPES, help="by default, those that take minutes on two cores")
     parser.add_argument("--out", type=Path, help="keep the runs in this folder")
     arguments = parser.parse_args()
 
