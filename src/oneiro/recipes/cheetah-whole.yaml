@@ -8,7 +8,7 @@ algo:
   lanes: 16
   discount: 0.98
   trace_decay: 0.9
-  initial_std: 0.5
+  initial_std: 0.25  # With more noise, the cheetah often settles on a slow, rearing gait.
   learning_rate: {start: 1e-3, end: 5e-5}
 trainer:
   eval_every: null
