@@ -53,7 +53,7 @@ def test_the_move_between_episodes_is_no_step_and_pays_nothing():
     assert rows.extras["score"][:8, 0].tolist() == [0, 1, 3, 6, 10, 15, 0, 1]
     assert not rows.prev_action["action"][rows.first].any()
     assert not rows.terminal.any()
-    assert tally == (3 * 20, 3 * 17, 3 * 3, 3 * 3 * 15, 3 * 3 * 5)
+    assert tally == (3 * 20, 3 * 17, 3 * 3, 3 * 3 * 15, 3 * 3 * 5, {})
 
 
 def test_a_compiled_position_is_restored_exactly():

@@ -100,7 +100,7 @@ def test_a_module_that_lacks_a_package_names_it():
     ("package", "settings", "remedy"),
     [
         ("Box2D", "id='LunarLander-v3'", "pip install box2d"),
-        ("mujoco", "id='Hopper-v5'", "gymnasium[mujoco]"),
+        ("mujoco", "id='Hopper-v5'", 'pip install ".[mujoco]"'),
         ("pygame", "id='CartPole-v1', pixels=True", "pip install pygame-ce"),
     ],
 )
