@@ -17,7 +17,7 @@ from oneiro.envs.seeds import next_seeds
 from oneiro.envs.settings import EnvSettings
 
 _RESET_TURNS = 32
-"""A heavy simulator whose lanes all end at once is reset in this many turns."""
+"""On an accelerator, a heavy simulator whose lanes all end at once is reset in this many turns."""
 
 
 class Position(NamedTuple):
@@ -81,10 +81,13 @@ class CompiledEnv:
         if not getattr(self.simulator, "heavy", False):
             return lax.cond(ended.any(), lambda: _where(ended, self._start(seeds), state), lambda: state)
 
+        # A CPU gains nothing from resetting lanes together, and pays in full for every spare place.
+        places = 1 if jax.default_backend() == "cpu" else -(-self.lanes // _RESET_TURNS)
+
         def restart_some(carry: tuple[PyTree, Array]) -> tuple[PyTree, Array]:
             state, waiting = carry
             # Spare places name a lane past the last, so what is drawn for them is dropped.
-            some = jnp.flatnonzero(waiting, size=-(-self.lanes // _RESET_TURNS), fill_value=self.lanes)
+            some = jnp.flatnonzero(waiting, size=places, fill_value=self.lanes)
             fresh = self._start(seeds[some])
             state = jax.tree.map(lambda old, new: old.at[some].set(new, mode="drop"), state, fresh)
             return state, waiting.at[some].set(False, mode="drop")
