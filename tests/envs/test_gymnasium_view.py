@@ -81,11 +81,14 @@ def test_pixels_of_a_simulator_are_drawn_on_the_host(workers):
     assert [row.obs["obs"][:, 0, 0, 0].tolist() for row in rows] == [[10, 10], [20, 20], [0, 0]]
 
 
-def test_resetting_a_few_lanes_at_a_time_gives_the_same_rows():
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_resetting_a_few_lanes_at_a_time_gives_the_same_rows(monkeypatch, backend):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+
     def rows(simulator):
         with open_env(EnvSettings(), simulator, 70) as env:
             return jax.tree.map(np.asarray, collect(started(env, range(70)))[0])
 
     expected = rows(Walker)
-    assert expected.last.sum(1).max() > 10  # That takes several turns, of three lanes each.
+    assert expected.last.sum(1).max() > 10  # That takes several turns, of one lane or three.
     assert_same(rows(HeavyWalker), expected)

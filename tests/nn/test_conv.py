@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from oneiro.nn import conv
-from oneiro.nn.conv import Conv, in_chunks, swap_layout
+from oneiro.nn.conv import Conv, in_chunks, side_by_side, swap_layout
 
 RANDOM = np.random.default_rng(0)
 
@@ -67,3 +67,15 @@ def test_chunks_change_neither_outputs_nor_gradients():
         return in_chunks(partial(on_images(Conv.then_pool), layer), images, pixels=conv._PIXELS_IN_CACHE // 4)
 
     assert_same_both_ways(chunked, pooled, (6, 4, 4), 5, padded=True)
+
+
+@pytest.mark.parametrize("count", [256, 258, 257])
+def test_a_large_batch_taken_side_by_side_keeps_its_order(count):
+    images, sizes = jnp.broadcast_to(jnp.arange(count)[:, None, None, None], (count, 64, 64, 1)), []
+
+    def corner(piece):
+        sizes.append(len(piece))
+        return piece[:, 0, 0]
+
+    assert side_by_side(corner, images)[:, 0].tolist() == list(range(count))
+    assert len(sizes) == {256: 4, 258: 2, 257: 1}[count]

@@ -26,6 +26,7 @@ from oneiro.numerics.trees import merge_axes
 _ROWS_PER_ADVANCE = 512
 # For each byte of an image, the convolutions and their gradients keep about twelve float32 numbers.
 _BYTES_PER_IMAGE_BYTE = 48
+_PIXELS_JUDGED = 2**21
 
 
 class Learner(NamedTuple):
@@ -188,7 +189,7 @@ class OnPolicy(abc.ABC):
 def _judge(
     model: AbstractActorCritic, obs: dict[str, Array], mask: Array | None, action: Action
 ) -> tuple[Array, Array]:
-    """Return the actions' log-probabilities and the standardised values, taking images a few at a time."""
+    """Return the actions' log-probabilities and the standardised values, taking a few hundred images at a time."""
 
     def judge(rows: tuple[dict[str, Array], Array | None, Action]) -> tuple[Array, Array]:
         actions, value = model.predict(*rows[:2])
@@ -196,7 +197,7 @@ def _judge(
 
     fields = model.fields + (model.networks.privileged.fields if model.networks.privileged else ())
     pixels = sum(math.prod(field.shape[:2]) for field in fields if field.kind == "image")
-    return in_chunks(judge, (obs, mask, action), pixels) if pixels else judge((obs, mask, action))
+    return in_chunks(judge, (obs, mask, action), pixels, _PIXELS_JUDGED) if pixels else judge((obs, mask, action))
 
 
 def collect_and_update(

@@ -1,5 +1,6 @@
 """The one convolution layer. XLA's CPU convolutions are slow, so there it becomes a matrix product."""
 
+import math
 from collections.abc import Callable
 
 import equinox as eqx
@@ -16,6 +17,7 @@ Planes = Float[Array, "channels height width batch"]
 """With the batch last, every shift, fold and sum over channels moves long runs of numbers, however few the channels."""
 
 _PIXELS_IN_CACHE = 16 * 64 * 64
+_PIXELS_TO_SPLIT = 2**20
 _KEPT = "convolved"
 
 
@@ -77,16 +79,26 @@ def swap_layout(x: Array) -> Array:
     return x.swapaxes(0, 3)
 
 
-def in_chunks(network: Callable[[PyTree], PyTree], batch: PyTree, pixels: int) -> PyTree:
-    """Apply a network to images of so many pixels. A CPU takes as many at a time as its cache holds."""
+def in_chunks(network: Callable[[PyTree], PyTree], batch: PyTree, pixels: int, most: int = _PIXELS_IN_CACHE) -> PyTree:
+    """Apply a network to images of so many pixels. A CPU takes `most` pixels at a time: what its cache holds."""
     size = len(jax.tree.leaves(batch)[0])
-    chunk = max(n for n in range(1, max(1, _PIXELS_IN_CACHE // pixels) + 1) if size % n == 0)
+    chunk = max(n for n in range(1, max(1, most // pixels) + 1) if size % n == 0)
     if not _on_cpu() or chunk == size:
         return network(batch)
     # For the gradient, only the convolutions' results are worth fetching from memory. The rest is computed again.
     network = jax.checkpoint(network, policy=jax.checkpoint_policies.save_only_these_names(_KEPT))
     outputs = lax.map(network, jax.tree.map(lambda x: x.reshape(-1, chunk, *x.shape[1:]), batch))
     return jax.tree.map(lambda x: x.reshape(size, *x.shape[2:]), outputs)
+
+
+def side_by_side(network: Callable[[Array], Array], images: Float[Array, "batch height width channels"]) -> Array:
+    """Apply a network to a large batch in up to four independent pieces, which a CPU's threads can share out."""
+    count = math.gcd(len(images), 4)
+    if not _on_cpu() or math.prod(images.shape[:3]) < _PIXELS_TO_SPLIT:
+        return network(images)
+    # Taking turns, not quarters, keeps every image on its device.
+    outputs = jnp.stack([network(images[start::count]) for start in range(count)], 1)
+    return outputs.reshape(len(images), *outputs.shape[2:])
 
 
 def convolve_natively(x: Array, weight: Array, stride: int) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from oneiro.core.spec import Field
-from oneiro.nn.conv import Conv, Planes, swap_layout
+from oneiro.nn.conv import Conv, Planes, side_by_side, swap_layout
 from oneiro.nn.dense import Linear
 
 # Each is (channels, size, stride) for every convolution, then the width of the dense layer.
@@ -35,7 +35,8 @@ class ImageEncoder(eqx.Module):
         self.dense = Linear(height * width * channels, features, key=dense_key)
 
     def __call__(self, x: Float[Array, "batch height width channels"]) -> Float[Array, "batch features"]:
-        return jax.nn.relu(self.dense(swap_layout(self.stages(x)[-1]).reshape(len(x), -1)))
+        maps = side_by_side(lambda piece: swap_layout(self.stages(piece)[-1]), x)
+        return jax.nn.relu(self.dense(maps.reshape(len(x), -1)))
 
     def stages(self, x: Float[Array, "batch height width channels"]) -> list[Planes]:
         planes = [swap_layout(x)]

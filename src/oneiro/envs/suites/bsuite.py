@@ -69,8 +69,8 @@ class Experiment(gymnasium.Env):
         # A task was drawn as it was built. From here on, it and its reward noise draw from one generator.
         self._chance = self._env._rng = self._raw._rng = np.random.RandomState()
         self._draws = not setting.startswith(("bandit/", "bandit_scale/", "discounting_chain/"))
-        self._counters = [f"_{name}" for name in self._raw.bsuite_info()]
-        self.reports = tuple(PREFIX + name for name in self._raw.bsuite_info())
+        self._counters = {PREFIX + name: f"_{name}" for name in self._raw.bsuite_info()}
+        self.reports = tuple(self._counters)
         """bsuite's own counters over one episode, given at its end and zero before."""
         self._zeros, self._playing = dict.fromkeys(self.reports, 0.0), False
         self._obs = np.zeros(self._env.observation_spec().shape, np.float32)
@@ -82,7 +82,7 @@ class Experiment(gymnasium.Env):
         # Gymnasium's own generator is not used, and seeding it would take longer than most episodes.
         if seed is not None and self._draws:
             self._chance.seed(seed % 2**32)
-        for counter in self._counters:  # A difference of running totals would be rounded by what came before.
+        for counter in self._counters.values():  # A difference of running totals would be rounded by what came before.
             setattr(self._raw, counter, 0.0)
         self._playing = True
         self._obs = self._env.reset().observation
@@ -97,7 +97,9 @@ class Experiment(gymnasium.Env):
         if discount:
             return self._obs, float(reward), False, False, self._zeros.copy()
         self._playing = False
-        counted = {PREFIX + name: count for name, count in self._raw.bsuite_info().items()}
+        counted = {}
+        for report, counter in self._counters.items():
+            counted[report] = getattr(self._raw, counter)
         return self._obs, float(reward), True, False, counted
 
     def render(self) -> Any:
