@@ -44,7 +44,12 @@ export function playerScreen(id, hello, canvases, send, signal) {
   const controls = driving(hello, actions, send, signal);
   const inside = insidePanels(hello, send, signal);
   /** @type {Part[]} */
-  const panels = [...policyPanel(hello), ...chartPanels(hello, signal), ...taskPanels(hello), ...observationPanel(hello)];
+  const panels = [
+    ...policyPanel(hello),
+    ...chartPanels(hello, signal),
+    ...taskPanels(hello),
+    ...observationPanel(hello),
+  ];
   const parts = [top, scene, transport, controls, ...panels];
 
   function render() {

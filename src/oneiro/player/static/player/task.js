@@ -29,7 +29,9 @@ function strokes(totals) {
   const gains = totals.slice(1).map((total, place) => total - totals[place]);
   const [low, high] = [Math.min(0, ...gains), Math.max(0, ...gains)];
   const level = (/** @type {number} */ gain) => (((high - gain) / (high - low)) * HEIGHT).toFixed(2);
-  return gains.map((gain, place) => (gain ? `M${STEPS + 1 - gains.length + place} ${level(0)}V${level(gain)}` : "")).join("");
+  return gains
+    .map((gain, place) => (gain ? `M${STEPS + 1 - gains.length + place} ${level(0)}V${level(gain)}` : ""))
+    .join("");
 }
 
 /** @param {string} title @param {Kind} kind @param {string[]} names @param {(row: Row) => string} note @returns {Part} */
