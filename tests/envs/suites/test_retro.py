@@ -86,7 +86,9 @@ def test_an_imported_rom_plays_from_any_of_its_states_until_its_process_dies(min
         with pytest.raises(oneiro.OneiroError, match="did you mean Level1"):
             env.reset(options={"state": "level_1"})
         env.reset(seed=0)
-        max(psutil.Process().children(), key=lambda child: child.create_time()).kill()
+        keeper = max(psutil.Process().children(), key=lambda child: child.create_time())
+        (emulator,) = keeper.children()
+        emulator.kill()
         with pytest.raises(TrainingError):
             env.step(np.ones(12))
 
