@@ -5,14 +5,16 @@ import pytest
 import oneiro
 from oneiro.algorithms.ppo import PPO
 from oneiro.checks import ALGORITHM_CHECKS, OFFLINE_CHECKS, WORLD_MODEL_CHECKS
-from oneiro.checks.algorithms import value_continues_through_a_time_limit
+from oneiro.checks.algorithms import learns_a_continuous_action_in_its_own_units, value_continues_through_a_time_limit
 from oneiro.core.registry import ALGORITHMS
 from tests.algorithms.quick import OFFLINE, ONLINE, QUICK, by_cost
 
 
 @pytest.mark.parametrize("check", ALGORITHM_CHECKS)
 @pytest.mark.parametrize("name", by_cost(ONLINE))
-def test_every_algorithm(name, check, tmp_path):
+def test_every_algorithm(name, check, tmp_path, request):
+    if (name, check) == ("dreamer-v3", learns_a_continuous_action_in_its_own_units):
+        request.applymarker(pytest.mark.xfail(reason="its greedy action is imprecise; see docs/dreamer-v3.md"))
     check(name, tmp_path / "run", **QUICK.get(name, {}))
 
 

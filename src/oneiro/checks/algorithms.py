@@ -40,7 +40,7 @@ def credits_a_late_reward_and_stops_at_the_end(name: str, folder: Path, **algo: 
 
 def learns_a_continuous_action_in_its_own_units(name: str, folder: Path, **algo: Any) -> None:
     agent = _train(name, folder, env=Aim, algo=algo).agent()
-    for target in Aim.TARGETS:
+    for target in (13.0, 15.0, 17.0):
         agent.reset()
         _expect(f"the action for target {target}", float(agent.act(np.array([target]))[0]), target, 0.4)
 

@@ -49,18 +49,14 @@ class LateReward(gymnasium.Env):
 
 
 class Aim(gymnasium.Env):
-    """One step, paid for an action near the observed target. The bounds are far from -1 and 1.
+    """One step, paid for an action near the observed target. The bounds are far from -1 and 1."""
 
-    There are three targets and no continuum, which a model with discrete states could only tell apart coarsely.
-    """
-
-    TARGETS = (13.0, 15.0, 17.0)
     observation_space = Box(12, 18, (1,))
     action_space = Box(10, 20, (1,))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Reset:
         super().reset(seed=seed)
-        self._target = self.np_random.choice(self.TARGETS, 1).astype(np.float32)
+        self._target = self.np_random.uniform(12, 18, 1).astype(np.float32)
         return self._target, {}
 
     def step(self, action: Any) -> Transition:
