@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self, TypedDict, Unpack
+from typing import NamedTuple, NotRequired, Self, TypedDict, Unpack
 
 import equinox as eqx
 import jax
@@ -104,7 +104,7 @@ class Design(TypedDict):
     activation: Activation
     initial_std: float
     normalise_observations: bool
-    normalise_images: bool
+    normalise_images: NotRequired[bool]
 
 
 class AbstractActorCritic(eqx.Module):
@@ -208,7 +208,7 @@ def critic_mlp(design: Design, fields: Sequence[Field], inputs: int, key: Array)
 
 def first_moments(design: Design, spec: Spec) -> dict[str, RunningMoments]:
     kinds = {"continuous": RunningMoments} if design["normalise_observations"] else {}
-    if design["normalise_images"]:
+    if design.get("normalise_images"):
         kinds["image"] = PixelMoments
     return {field.key: kinds[field.kind].empty(field.shape) for field in spec.obs if field.kind in kinds}
 
