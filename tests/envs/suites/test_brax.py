@@ -18,13 +18,13 @@ PENDULUM = "brax:inverted_pendulum"
 
 @pytest.mark.long
 def test_episodes_are_braxs_own_and_only_a_fall_is_terminal():
-    rows = play(PENDULUM, 40, {"backend": "spring", "episode_length": 6})
+    rows = play(PENDULUM, 120, {"backend": "spring", "episode_length": 15})
     fallen = np.abs(rows.obs["obs"][..., 1]) > 0.2
     assert fallen.any() and (rows.last & ~fallen).any()
     assert (rows.terminal == fallen).all()
     from brax import envs
 
-    assert_agrees(rows, *physics_of(envs.get_environment("inverted_pendulum", backend="spring"), 6), atol=1e-3)
+    assert_agrees(rows, *physics_of(envs.get_environment("inverted_pendulum", backend="spring"), 15), atol=1e-3)
 
 
 @pytest.mark.long
