@@ -1,4 +1,5 @@
 import ctypes.util
+import importlib.metadata
 import os
 from pathlib import Path
 
@@ -11,11 +12,14 @@ os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 # MuJoCo chooses how to draw when it is first imported, which a test may do before any adapter has.
 os.environ.setdefault("MUJOCO_GL", "osmesa" if ctypes.util.find_library("OSMesa") else "disable")
 # Tests spend their time compiling, not computing, and these save about 40% of it.
-os.environ.setdefault(
-    "XLA_FLAGS",
-    "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1 "
-    "--xla_llvm_disable_expensive_passes=true --xla_cpu_parallel_codegen_split_count=1",
-)
+_CHEAP = [
+    "--xla_backend_optimization_level=1",
+    "--xla_llvm_disable_expensive_passes=true",
+    "--xla_cpu_parallel_codegen_split_count=1",
+]
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later versions abort on this flag.
+    _CHEAP.append("--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(_CHEAP))
 
 
 @pytest.fixture(autouse=True, scope="session")
