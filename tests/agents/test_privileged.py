@@ -113,7 +113,7 @@ def test_the_critic_learns_what_only_it_is_told():
 @pytest.mark.long
 def test_dreams_recordings_and_the_player_work_without_the_privileged_keys():
     real = f"{__name__}:Lottery"
-    run = oneiro.train("dreamer-v3", env=real, steps=600, algo=QUICK["dreamer-v3"], out="run", **BRIEFLY)
+    run = oneiro.train("dreamer-v3", env=real, steps=1500, algo=QUICK["dreamer-v3"], out="run", **BRIEFLY)
     assert list(oneiro.make_env("dream:run").observation_space) == ["state"]
     assert list(run.world_model().decode(run.world_model().encode([{"state": [0.3, -0.2]}]))) == ["state"]
     assert oneiro.evaluate(run, env="dream:run").episodes == 4

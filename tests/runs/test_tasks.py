@@ -196,9 +196,9 @@ def test_a_dream_has_its_task_built_in_and_no_replay_stores_reports(know):  # no
 @pytest.mark.filterwarnings("ignore::oneiro.OneiroWarning")
 def test_the_table_and_inputs_pass_through_recordings_and_dreams(run, command):  # noqa: F811
     command(f"record {run.path} --out data --episodes 30")
-    oneiro.train("bc", data="data", steps=200, algo=QUICK["bc"], out="clone", quiet=True)
+    oneiro.train("bc", data="data", goal=GOAL, steps=200, algo=QUICK["bc"], out="clone", quiet=True)
     assert oneiro.evaluate("clone", goal=GOAL).success_rate == 6 / 9
-    oneiro.train("dreamer-v3", goal=GOAL, steps=600, algo=QUICK["dreamer-v3"], out="model", quiet=True)
+    oneiro.train("dreamer-v3", goal=GOAL, steps=1500, algo=QUICK["dreamer-v3"], out="model", quiet=True)
     assert set(oneiro.make_env("dream:model").reset(seed=0)[0]) == {"obs", "signals"}
     inside = oneiro.train("ppo", env="dream:model", goal=GOAL, steps=500, quiet=True)
     assert len(inside.evidence["levels"]) == 3
