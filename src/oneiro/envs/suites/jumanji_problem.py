@@ -45,6 +45,8 @@ class Problem:
 
         parts = dict(env.observation_spec._specs)
         mask = parts.pop(_MASK, None)
+        if type(env).__name__ == "TSP":  # It starts at -1, which its own spec leaves out.
+            parts["position"] = specs.BoundedArray((), jnp.int32, -1, env.num_cities - 1)
         self.observation_space = spaces.Dict({name: _space(name, part) for name, part in parts.items()})
         self._action_dtype = env.action_spec.dtype
         self.action_space, self._joint = _actions(env.action_spec, mask and mask.shape)
