@@ -101,8 +101,7 @@ class OnPolicy(abc.ABC):
     def activation_bytes(self, setup: Setup) -> int:
         """Return a rough count of what a gradient step keeps. Beside images, nothing else counts."""
         image_bytes = sum(field.size for field in setup.spec.obs if field.kind == "image")
-        pieces = setup.accumulate * (setup.mesh.size if setup.mesh else 1)
-        return _BYTES_PER_IMAGE_BYTE * image_bytes * self.batch_rows(setup) // pieces
+        return _BYTES_PER_IMAGE_BYTE * image_bytes * self.batch_rows(setup) // setup.pieces
 
     @property
     def design(self) -> Design:

@@ -275,8 +275,7 @@ class DreamerV3:
         replayed = 30 * self.recurrent_units + pixels * self.depth * (4 if jax.default_backend() == "cpu" else 20)
         imagined = (not setup.recorded) * self.horizon * (2 * features + 16 * self.units + 4 * _BINS)
         numbers = self.batch_size * (self.sequence_length * replayed + self._starts * imagined)
-        pieces = setup.accumulate * (setup.mesh.size if setup.mesh else 1)
-        return numbers * jnp.dtype(setup.precision).itemsize // pieces
+        return numbers * jnp.dtype(setup.precision).itemsize // setup.pieces
 
     def _summed(self, terms: Metrics, metrics: Metrics) -> tuple[Array, Metrics]:
         weights = {

@@ -189,6 +189,11 @@ class Setup:
     recorded: Recorded | None = None
     """Set in a run that trains on recordings alone."""
 
+    @property
+    def pieces(self) -> int:
+        """Into how many parts a gradient step's batch is divided, by accumulation and among devices."""
+        return self.accumulate * (self.mesh.size if self.mesh else 1)
+
 
 class Source(Protocol):
     """Where an algorithm gets experience. The same calls serve compiled and host environments."""
