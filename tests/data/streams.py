@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
-from oneiro.core.interfaces import ReplayPlan
+from oneiro.core.replay import ReplayPlan
 from oneiro.core.step import Step
 from oneiro.data.allocation import columns, host_ring, on_device
 from oneiro.envs.codec import Codec

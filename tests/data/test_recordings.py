@@ -10,7 +10,8 @@ import pytest
 
 import oneiro
 from oneiro import Episode, OneiroError, OneiroWarning
-from oneiro.core.interfaces import ReplayPlan, WindowPlan
+from oneiro.core.interfaces import WindowPlan
+from oneiro.core.replay import ReplayPlan
 from oneiro.core.spec import Field, Spec
 from oneiro.data.allocation import columns, host_ring
 from oneiro.data.cache import cached

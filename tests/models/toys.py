@@ -11,8 +11,9 @@ import pytest
 from gymnasium import spaces
 
 import oneiro
-from oneiro.core.interfaces import ReplayPlan, Stage
+from oneiro.core.interfaces import Stage
 from oneiro.core.registry import ALGORITHMS
+from oneiro.core.replay import ReplayPlan
 from oneiro.core.spec import ModelSpec
 
 TRACK = "tests.models.toys:Track"

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import pytest
 
 import oneiro
-from oneiro.core.interfaces import ReplayPlan, Stage
+from oneiro.core.interfaces import Stage
 from oneiro.core.registry import ALGORITHMS
+from oneiro.core.replay import ReplayPlan
 from oneiro.core.settings import Count
 from tests.runs.toys import ECHO
 

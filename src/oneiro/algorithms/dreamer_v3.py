@@ -14,7 +14,8 @@ from pydantic import Field
 
 from oneiro.agents.imagination import LatentActor, LatentCritic, LatentPolicy, actor_loss, critic_loss, imagine
 from oneiro.agents.model_fitting import Examples, ModelFitting, model_spec
-from oneiro.core.interfaces import Metrics, PyTree, ReplayPlan, Setup, Source, Stage
+from oneiro.core.interfaces import Metrics, PyTree, Setup, Source, Stage
+from oneiro.core.replay import ReplayPlan
 from oneiro.core.settings import NOT_BOOLEAN, Count, Fraction, Names, NonNegative, Positive, Whole
 from oneiro.core.step import Step
 from oneiro.models.rssm.dynamics import BLOCKS, Latent

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
+from oneiro.core.replay import Replay
 from oneiro.core.spec import ModelSpec, Spec
 from oneiro.core.step import Action, Array, Step
+from oneiro.core.step import PyTree as PyTree
 
 if TYPE_CHECKING:
     import gymnasium
     from jax.sharding import Mesh
 
-PyTree: TypeAlias = Any
 Metrics: TypeAlias = dict[str, Array]
 State = TypeVar("State")
 Advance: TypeAlias = Callable[[Any, Any], tuple[Any, Metrics]]
@@ -109,47 +110,6 @@ class WorldModel(Protocol):
 
     def step(self, state: PyTree, action: Action, noise: PyTree) -> tuple[PyTree, Array, Array]:
         """Return the state that `action` leads to, the reward paid there, and the probability that it is terminal."""
-
-
-@dataclass(frozen=True)
-class ReplayPlan:
-    """The replay that an algorithm asks for."""
-
-    capacity: int
-    """Rows over all lanes."""
-    window: int
-    """Consecutive rows in each sample."""
-    within_episodes: bool = False
-    """Whether a window must lie in one episode."""
-    keeps_carry: bool = False
-    """Whether each row is stored with the policy's carry after it, such as a model's state."""
-
-
-class Windows(NamedTuple):
-    """A batch of windows from a replay."""
-
-    rows: Step
-    """Shaped (batch, window). Within episodes, `extras["padding"]` marks rows past the end of a short one."""
-    carry: PyTree
-    """What is stored with each window's row 0."""
-    lane: Array
-    start: Array
-
-
-class Replay(Protocol):
-    """The latest rows of every lane. `Source.collect` adds to it."""
-
-    @property
-    def plan(self) -> ReplayPlan: ...
-
-    def add(self, rows: Step, carry: PyTree) -> None:
-        """Append (time, lanes) rows, and the policy's carry after each."""
-
-    def sample(self, key: Array, batch: int, *, newest_first: bool = False) -> Windows:
-        """Draw windows uniformly. `newest_first` begins with those that no such call has seen yet."""
-
-    def refresh(self, windows: Windows, carry: PyTree) -> None:
-        """Replace what is stored with every row of these windows but row 0."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 Array: TypeAlias = Any
 """A NumPy or a JAX array: host and compiled environments report the same structure."""
 
+PyTree: TypeAlias = Any
+
 Action: TypeAlias = dict[str, Array]
 """Discrete parts count from 0. Continuous parts span [-1, 1]; the environment clips and rescales them."""
 

@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from oneiro.core.interfaces import PyTree, ReplayPlan
+from oneiro.core.interfaces import PyTree
+from oneiro.core.replay import ReplayPlan
 from oneiro.core.spec import Spec
 from oneiro.core.step import Array, Step
 from oneiro.data.replay import Ring

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from oneiro.core.interfaces import PyTree, ReplayPlan, Windows
+from oneiro.core.interfaces import PyTree
+from oneiro.core.replay import ReplayPlan, Windows
 from oneiro.core.spec import Spec
 from oneiro.core.step import Array, Step
 from oneiro.numerics.trees import merge_axes

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from oneiro.core.interfaces import Policy, PyTree, Replay, Setup
+from oneiro.core.interfaces import Policy, PyTree, Setup
+from oneiro.core.replay import Replay
 from oneiro.core.step import Array, Step
 from oneiro.envs.acting import HostActor
 from oneiro.envs.codec import Codec

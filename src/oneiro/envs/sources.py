@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from oneiro.core.interfaces import Metrics, Policy, PyTree, Replay, Setup, Source, State
+from oneiro.core.interfaces import Metrics, Policy, PyTree, Setup, Source, State
+from oneiro.core.replay import Replay
 from oneiro.core.step import Array, Step, is_report, without_reports
 from oneiro.envs.acting import draw_noise
 from oneiro.envs.compiled import CompiledEnv, Position

@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from oneiro.core.errors import OneiroError, warn
-from oneiro.core.interfaces import PyTree, ReplayPlan, Setup
+from oneiro.core.interfaces import PyTree, Setup
+from oneiro.core.replay import ReplayPlan
 from oneiro.core.spec import DTYPES
 from oneiro.core.step import Step, without_reports
 from oneiro.data.allocation import columns, host_ring, size_in_bytes, spilled
