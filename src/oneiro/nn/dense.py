@@ -23,6 +23,15 @@ def fan_in_normal(gain: float) -> jax.nn.initializers.Initializer:
     return jax.nn.initializers.variance_scaling(gain**2, "fan_in", "truncated_normal")
 
 
+def xavier_uniform(gain: float) -> jax.nn.initializers.Initializer:
+    return jax.nn.initializers.variance_scaling(gain**2, "fan_avg", "uniform")
+
+
+def small_normal(gain: float) -> jax.nn.initializers.Initializer:
+    """GPT's: a normal whose deviation is 0.02 × `gain`, whatever the layer's size."""
+    return jax.nn.initializers.normal(0.02 * gain)
+
+
 class Linear(eqx.Module):
     """An affine map whose first weights are scaled by `gain`."""
 

@@ -1,4 +1,4 @@
-"""Layers of a linear map, RMS normalisation and SiLU, as DreamerV3 builds everything from."""
+"""Layer normalisation, and the layers of a linear map, RMS normalisation and SiLU that DreamerV3 is built from."""
 
 import itertools
 from collections.abc import Sequence
@@ -12,6 +12,24 @@ from jaxtyping import Array, Float
 from oneiro.nn.dense import Linear, fan_in_normal
 
 _EPSILON = 1e-4
+
+
+def layer_norm(x: Array, epsilon: float = 1e-5) -> Array:
+    """Standardise the last axis, in float32."""
+    exact = x.astype(jnp.float32)
+    centred = exact - exact.mean(-1, keepdims=True)
+    return (centred * lax.rsqrt((centred * centred).mean(-1, keepdims=True) + epsilon)).astype(x.dtype)
+
+
+class LayerNorm(eqx.Module):
+    scale: Float[Array, " width"]
+    shift: Float[Array, " width"]
+
+    def __init__(self, width: int) -> None:
+        self.scale, self.shift = jnp.ones(width), jnp.zeros(width)
+
+    def __call__(self, x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
+        return layer_norm(x) * self.scale.astype(x.dtype) + self.shift.astype(x.dtype)
 
 
 def norm_silu(x: Array, scale: Array, axes: tuple[int, ...] = (-1,)) -> Array:

@@ -1,0 +1,119 @@
+"""Multi-head self-attention, with a key-value cache for generating one token after another."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from oneiro.core.errors import OneiroError
+from oneiro.nn.dense import Initialiser, Linear, xavier_uniform
+
+Tokens = Float[Array, "*batch length width"]
+Heads = Float[Array, "*batch heads length size"]
+Mask = Bool[Array, "*batch queries keys"]
+"""True where a query may see a key. The batch axes broadcast, and every query must see some key."""
+
+_WIDEST_FUSED_HEAD = 128
+
+
+class Memory(NamedTuple):
+    """One layer's keys and values, with room for `length` tokens."""
+
+    keys: Heads
+    values: Heads
+
+
+class Attention(eqx.Module):
+    projection: Linear
+    """To queries, keys and values, in that order."""
+    output: Linear
+    heads: int = eqx.field(static=True)
+
+    def __init__(self, width: int, heads: int, *, initialiser: Initialiser = xavier_uniform, key: Array) -> None:
+        check_heads(width, heads)
+        projection_key, output_key = jax.random.split(key)
+        self.projection = Linear(width, 3 * width, gain=1, initialiser=initialiser, key=projection_key)
+        self.output = Linear(width, width, gain=1, initialiser=initialiser, key=output_key)
+        self.heads = heads
+
+    def __call__(
+        self, x: Tokens, mask: Mask | None = None, *, causal: bool = False, drop: Callable[[Array], Array] | None = None
+    ) -> Tokens:
+        """`drop` is applied to the attention weights."""
+        return self._joined(attend(*self._split(x), mask, causal=causal, drop=drop))
+
+    def empty(self, batch: int, length: int, dtype: jnp.dtype) -> Memory:
+        shape = (batch, self.heads, length, len(self.output.weight) // self.heads)
+        return Memory(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype))
+
+    def extend(self, x: Tokens, memory: Memory, filled: Int[Array, " batch"]) -> tuple[Tokens, Memory]:
+        """Attend causally from tokens that follow the first `filled` in each lane's memory, and write them there.
+
+        They must fit. Whatever lies beyond them is never read, so a lane starts afresh with `filled` at 0.
+        """
+        queries, *new = self._split(x)
+        write = jax.vmap(lambda old, new, start: jax.lax.dynamic_update_slice_in_dim(old, new, start, 1))
+        memory = Memory(*(write(old, each, filled) for old, each in zip(memory, new, strict=True)))
+        places = filled[:, None] + jnp.arange(x.shape[1])
+        visible = jnp.arange(memory.keys.shape[2]) <= places[..., None]
+        return self._joined(attend_plainly(queries, *memory, visible)), memory
+
+    def _split(self, x: Tokens) -> list[Heads]:
+        return [
+            each.reshape(*x.shape[:-1], self.heads, -1).swapaxes(-2, -3)
+            for each in jnp.split(self.projection(x), 3, -1)
+        ]
+
+    def _joined(self, x: Heads) -> Tokens:
+        return self.output(x.swapaxes(-2, -3).reshape(*x.shape[:-3], x.shape[-2], -1))
+
+
+def attend(
+    queries: Heads,
+    keys: Heads,
+    values: Heads,
+    mask: Mask | None = None,
+    *,
+    causal: bool = False,
+    drop: Callable[[Array], Array] | None = None,
+) -> Heads:
+    """Return softmax(QKᵀ / √size) V. On a GPU that has it, a fused kernel never writes the weights out."""
+    if mask is None and drop is None and _fuses(queries):
+        flat = (x.reshape(-1, *x.shape[-3:]).swapaxes(1, 2) for x in (queries, keys, values))
+        fused = jax.nn.dot_product_attention(*flat, is_causal=causal, implementation="cudnn")
+        return fused.swapaxes(1, 2).reshape(queries.shape)
+    if causal:
+        earlier = jnp.tri(queries.shape[-2], dtype=bool)
+        mask = earlier if mask is None else mask & earlier
+    return attend_plainly(queries, keys, values, mask, drop)
+
+
+def attend_plainly(
+    queries: Heads, keys: Heads, values: Heads, mask: Mask | None, drop: Callable[[Array], Array] | None = None
+) -> Heads:
+    scores = jnp.matmul(queries * queries.shape[-1] ** -0.5, keys.mT, preferred_element_type=jnp.float32)
+    if mask is not None:
+        scores = jnp.where(mask[..., None, :, :], scores, -jnp.inf)
+    weights = jax.nn.softmax(scores).astype(values.dtype)
+    return (drop(weights) if drop else weights) @ values
+
+
+def check_heads(width: int, heads: int, setting: str = "algo.heads") -> None:
+    """Refuse a number of heads that does not divide the width, with the nearest that do."""
+    if width % heads:
+        fitting = [count for count in range(1, width + 1) if width % count == 0]
+        nearest = [n for n in fitting if n < heads][-1:] + [n for n in fitting if n > heads][:1]
+        raise OneiroError(
+            f"{heads} heads cannot share a width of {width} equally",
+            f"set {setting} to {' or '.join(map(str, nearest))}, or the width to {-(-width // heads) * heads}",
+        )
+
+
+def _fuses(queries: Heads) -> bool:
+    """cuDNN's kernel needs an Ampere card or later, half precision, and heads of certain sizes."""
+    size, device = queries.shape[-1], jax.devices()[0]
+    modern = "nvidia" in device.device_kind.lower() and float(getattr(device, "compute_capability", 0)) >= 8
+    return modern and queries.dtype != jnp.float32 and size % 8 == 0 and size <= _WIDEST_FUSED_HEAD
