@@ -92,13 +92,17 @@ class ModelFitting:
         return {"loss": self.family.fitting_loss(state.model, examples(state.model, rows, key))[0]}
 
 
-def model_spec(setup: Setup, inputs: Sequence[str] | None) -> ModelSpec:
+def model_spec(setup: Setup, inputs: Sequence[str] | None, context: int = 1) -> ModelSpec:
     """Return the spec of a model of these observations, which claims nothing that its recordings lack."""
     spec, known = setup.spec.select(inputs, "algo.inputs"), setup.recorded or Recorded(True, True, False)
-    return ModelSpec(spec.obs, spec.action, "real" if known.actions else "none", predicts_reward=known.rewards)
+    return ModelSpec(spec.obs, spec.action, "real" if known.actions else "none", known.rewards, context=context)
 
 
 def examples(model: WorldModel, rows: Step, key: Array) -> Examples:
+    return weighed(rows, draw(model.noise, key, rows.first.shape))
+
+
+def weighed(rows: Step, noise: PyTree) -> Examples:
     real = ~rows.extras["padding"]
     weights = (mask / jnp.maximum(mask.mean(), 1e-8) for mask in (real & ~rows.extras["gap"], real & ~rows.first))
-    return Examples(rows, draw(model.noise, key, rows.first.shape), *weights)
+    return Examples(rows, noise, *weights)

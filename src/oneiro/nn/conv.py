@@ -62,13 +62,11 @@ class Conv(eqx.Module):
 
     def after_upsampling(self, x: Planes) -> Planes:
         """Repeat every pixel 2 × 2 times, then convolve. The size must be kept."""
-        _, height, width, batch = x.shape
         if not _on_cpu():
             return self(x.repeat(2, 1).repeat(2, 2))
         # The four inputs of a block are equal, so their weights add up, for a third of the arithmetic.
         phases = _convolve_kept(x, _phases(self.weight.astype(x.dtype)).sum(2))
-        spread = phases.reshape(2, 2, -1, height, width, batch).transpose(2, 3, 0, 4, 1, 5)
-        return self._biased(checkpoint_name(spread.reshape(-1, 2 * height, 2 * width, batch), _KEPT))
+        return self._biased(checkpoint_name(depth_to_space(phases, 2), _KEPT))
 
     def _biased(self, x: Planes) -> Planes:
         return x + self.bias.astype(x.dtype)[:, None, None, None]
@@ -77,6 +75,18 @@ class Conv(eqx.Module):
 def swap_layout(x: Array) -> Array:
     """Turn (batch, height, width, channels) into `Planes`, or back."""
     return x.swapaxes(0, 3)
+
+
+def space_to_depth(x: Planes, block: int) -> Planes:
+    """Move the pixels of every `block` × `block` square into channels. The sides must be multiples of it."""
+    return _fold(x, x.shape[1] // block, x.shape[2] // block, block)
+
+
+def depth_to_space(x: Planes, block: int) -> Planes:
+    """Undo `space_to_depth`."""
+    _, height, width, batch = x.shape
+    spread = x.reshape(block, block, -1, height, width, batch).transpose(2, 3, 0, 4, 1, 5)
+    return spread.reshape(-1, block * height, block * width, batch)
 
 
 def in_chunks(network: Callable[[PyTree], PyTree], batch: PyTree, pixels: int, most: int = _PIXELS_IN_CACHE) -> PyTree:

@@ -94,6 +94,12 @@ def clipped(direction: optax.GradientTransformation, max_norm: float) -> optax.G
     return optax.flatten(optax.chain(optax.clip_by_global_norm(max_norm), direction))
 
 
+def adamw(max_norm: float, weight_decay: float) -> optax.GradientTransformation:
+    """Clip the gradient's global norm, then Adam. Matrices and kernels decay; biases, scales and scalars do not."""
+    decay = optax.add_decayed_weights(weight_decay, lambda tree: jax.tree.map(lambda x: x.ndim > 1, tree))
+    return optax.chain(optax.clip_by_global_norm(max_norm), optax.scale_by_adam(), decay)
+
+
 def laprop() -> optax.GradientTransformation:
     """Clip each tensor's gradient to 0.3 of the tensor's norm, divide by its running size, and only then average.
 
