@@ -63,6 +63,8 @@ class Part(NamedTuple):
     loss: Callable[[Any, Examples], tuple[Array, Metrics]]
     """From the whole model and a batch, whose `noise` is one key a window. Only this part gets a gradient."""
     descent: Descent
+    after: Callable[[PyTree, PyTree], PyTree] | None = None
+    """A change that needs no gradient: from the part after its step, and its loss's metric `rows`, to the part."""
 
 
 class Family(Protocol):
@@ -141,6 +143,8 @@ def _step(
 
     def work(state: tuple[PyTree, Learning]) -> tuple[PyTree, Metrics]:
         network, learning, metrics = part.descent.step(loss, *state, batch, setup, progress)
+        if part.after:
+            network = part.after(network, metrics.pop("rows"))
         return (network, learning), metrics
 
     (network, learning), metrics = part.descent.if_due(work, (getattr(model, name), learning), progress)
