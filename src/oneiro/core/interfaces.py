@@ -123,6 +123,13 @@ class WindowPlan:
     """If set, only so many first rows have observations, and a window may begin at any row that has an action."""
 
 
+class Generator(Protocol):
+    """A pytree of arrays that draws pictures, with no history and no actions."""
+
+    def draw(self, labels: Array, keys: Array) -> Array:
+        """Return a uint8 picture for each label and key. The label -1 asks for any class."""
+
+
 @dataclass(frozen=True)
 class Recorded:
     """What recordings hold besides observations. In rows, what they lack is zero."""
@@ -131,6 +138,8 @@ class Recorded:
     rewards: bool
     instructions: bool
     """Whether episodes differ in theirs, which rows then have as `extras["instruction"]`."""
+    classes: tuple[str, ...] = ()
+    """The names of their labels. Rows then have `extras["label"]`, which is -1 for a picture in no class."""
 
 
 @dataclass(frozen=True)
@@ -229,7 +238,10 @@ class Algorithm(Protocol):
 
 
 class OfflineAlgorithm(Protocol):
-    """Trains on recordings. It is hashable, and has `policy` as an `Algorithm` does, or `world_model`, or both."""
+    """Trains on recordings. It is hashable, and has `policy` as an `Algorithm` does, or `world_model`, or both.
+
+    One that has `generator(state)` instead, which returns a `Generator`, can learn from single frames.
+    """
 
     def init(self, setup: Setup, key: Array) -> PyTree: ...
 
