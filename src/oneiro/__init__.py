@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from oneiro.agents.agent import Agent
     from oneiro.core.episode import Episode
     from oneiro.core.errors import Interrupted, OneiroError, OneiroWarning, TrainingError
-    from oneiro.core.registry import register_algorithm, register_suite
+    from oneiro.core.registry import register_algorithm, register_network, register_suite
     from oneiro.data.dataset import Dataset, open_dataset
     from oneiro.data.joining import Batch, join
     from oneiro.envs.make import make_env
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from oneiro.runs.evidence import evaluate, evaluate_on_data
     from oneiro.runs.progress import Progress
     from oneiro.runs.run import Run, load
+    from oneiro.runs.sampling import Samples
     from oneiro.runs.training import resume, train
 
 __version__ = "0.1.0"
@@ -35,6 +36,7 @@ __all__ = [
     "Progress",
     "Report",
     "Run",
+    "Samples",
     "TrainingError",
     "evaluate",
     "evaluate_on_data",
@@ -43,6 +45,7 @@ __all__ = [
     "make_env",
     "open_dataset",
     "register_algorithm",
+    "register_network",
     "register_suite",
     "resume",
     "train",
@@ -52,7 +55,7 @@ _MODULES = {
     "agents.agent": ("Agent",),
     "core.episode": ("Episode",),
     "core.errors": ("Interrupted", "OneiroError", "OneiroWarning", "TrainingError"),
-    "core.registry": ("register_algorithm", "register_suite"),
+    "core.registry": ("register_algorithm", "register_network", "register_suite"),
     "data.dataset": ("Dataset", "open_dataset"),
     "data.joining": ("Batch", "join"),
     "envs.make": ("make_env",),
@@ -61,6 +64,7 @@ _MODULES = {
     "runs.evidence": ("evaluate", "evaluate_on_data"),
     "runs.progress": ("Progress",),
     "runs.run": ("Run", "load"),
+    "runs.sampling": ("Samples",),
     "runs.training": ("resume", "train"),
 }
 

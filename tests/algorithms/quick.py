@@ -11,9 +11,13 @@ OFFLINE = [name for name in ALGORITHMS.names() if hasattr(ALGORITHMS[name], "off
 _SLOW_TO_COMPILE = {"dreamer-v3"}
 
 
+def cost_marks(name):
+    return [pytest.mark.long] * (name in _SLOW_TO_COMPILE)
+
+
 def by_cost(names):
     """Return the names as parameters, of which those that compile for half a minute are `long`."""
-    return [pytest.param(name, marks=[pytest.mark.long] * (name in _SLOW_TO_COMPILE)) for name in names]
+    return [pytest.param(name, marks=cost_marks(name)) for name in names]
 
 
 QUICK = {

@@ -16,6 +16,8 @@ from oneiro.core.spec import Field, Spec
 from oneiro.core.step import Action, Step
 from oneiro.nn.dense import MLP, Activation
 from oneiro.nn.encoder import Encoder
+from oneiro.nn.own_network import OwnNetwork
+from oneiro.nn.recurrent import CELLS, AbstractCell, Memory
 from oneiro.numerics.distributions import (
     ActionDistribution,
     Categorical,
@@ -26,6 +28,7 @@ from oneiro.numerics.distributions import (
     split_by_field,
 )
 from oneiro.numerics.moments import RunningMoments
+from oneiro.numerics.trees import merge_axes
 
 Head = Callable[[Float[Array, "batch features"]], Float[Array, "batch outputs"]]
 """A pytree such as an `MLP`."""
@@ -88,13 +91,23 @@ class Actor(eqx.Module):
 
 
 class Networks(NamedTuple):
-    """All that gradients train. Actor and critic share only the image encoders."""
+    """All that gradients train. Actor and critic share only the encoder and the memory."""
 
-    encoder: Encoder
+    encoder: Encoder | OwnNetwork
     actor: Actor
     critic: Head
     privileged: Encoder | None
     """Of the observations that only the critic reads. Its features follow the others."""
+    memory: AbstractCell | None = None
+    """It reads the encoder's features, and its output joins them."""
+
+
+class Past(NamedTuple):
+    """Makes sequences of a batch whose rows run through the sequences, and then through time."""
+
+    carry: Float[Array, "sequences state"]
+    """The memory before the first row."""
+    first: Bool[Array, "time sequences"]
 
 
 class Design(TypedDict):
@@ -105,6 +118,9 @@ class Design(TypedDict):
     initial_std: float
     normalise_observations: bool
     normalise_images: NotRequired[bool]
+    network: NotRequired[str | None]
+    memory: NotRequired[Memory]
+    memory_units: NotRequired[int]
 
 
 class AbstractActorCritic(eqx.Module):
@@ -128,14 +144,35 @@ class AbstractActorCritic(eqx.Module):
     def idle(self, rows: Step) -> Bool[Array, "batch *agents"]:
         """Return where an action has no effect."""
 
-    def predict(self, obs: dict[str, Array], mask: Array | None) -> tuple[Distribution, Float[Array, "batch *agents"]]:
-        """Return the distribution of actions and the standardised value."""
-        inputs = normalised(obs, self.obs_moments)
-        features = self.networks.encoder(inputs)
-        actions = self.actions(features, obs, mask)
-        if self.networks.privileged:
-            features = jnp.concatenate([features, self.networks.privileged(inputs)], -1)
-        return actions, self.values(features, obs)
+    def predict(
+        self, obs: dict[str, Array], mask: Array | None, past: Past | None = None
+    ) -> tuple[Distribution, Float[Array, "batch *agents"]]:
+        """Return the distribution of actions and the standardised value. A model with a memory needs the `past`."""
+        features, privileged = self.encode(obs)
+        return self.heads(self.recall(features, past)[0], privileged, obs, mask)
+
+    def encode(self, obs: dict[str, Array]) -> tuple[Array, Array | None]:
+        """Return the features of what the actor reads, and of what only the critic does, if that is given."""
+        inputs, own = normalised(obs, self.obs_moments), self.networks.privileged
+        is_given = own and all(field.key in obs for field in own.fields)
+        return self.networks.encoder(inputs), own(inputs) if own and is_given else None
+
+    def recall(self, features: Array, past: Past | None) -> tuple[Array, Float[Array, "batch state"] | None]:
+        """Return the features joined by the memory's output, and the memory after each row."""
+        if not (memory := self.networks.memory):
+            return features, None
+        assert past is not None
+        if len(past.first) == 1:  # Without a loop, the policy can be transcribed to NumPy.
+            states = memory(past.carry, features, past.first[0])[0]
+        else:
+            states = merge_axes(memory.states(past.carry, features.reshape(*past.first.shape, -1), past.first))
+        return jnp.concatenate([features, states[:, : memory.width].astype(features.dtype)], -1), states
+
+    def heads(
+        self, features: Array, privileged: Array | None, obs: dict[str, Array], mask: Array | None
+    ) -> tuple[Distribution, Float[Array, "batch *agents"]]:
+        judged = features if privileged is None else jnp.concatenate([features, privileged], -1)
+        return self.actions(features, obs, mask), self.values(judged, obs)
 
     @property
     def fields(self) -> tuple[Field, ...]:
@@ -147,20 +184,21 @@ class AbstractActorCritic(eqx.Module):
     def replace(self, **changes: PyTree) -> Self:
         return dataclasses.replace(self, **changes)
 
-    def initial(self, lanes: int) -> None:
-        return None
+    def initial(self, lanes: int) -> Array | None:
+        return self.networks.memory.initial(lanes) if self.networks.memory else None
 
     def noise(self, key: Array) -> dict[str, Array]:
         noise = action_noise(self.networks.actor.fields, key)
         return jax.tree.map(jnp.zeros_like, noise) if self.greedy else noise
 
-    def __call__(self, carry: None, step: Step, noise: PyTree) -> tuple[None, Action, dict[str, Array]]:
+    def __call__(self, carry: PyTree, step: Step, noise: PyTree) -> tuple[PyTree, Action, dict[str, Array]]:
         """Without the privileged observations it acts just the same, and tells no value."""
-        mask, privileged = step.extras.get("action_mask"), self.networks.privileged
-        if privileged and any(field.key not in step.obs for field in privileged.fields):
-            actions = self.actions(self.networks.encoder(normalised(step.obs, self.obs_moments)), step.obs, mask)
+        mask, (features, privileged) = step.extras.get("action_mask"), self.encode(step.obs)
+        features, carry = self.recall(features, Past(carry, step.first[None]))
+        if self.networks.privileged and privileged is None:
+            actions = self.actions(features, step.obs, mask)
             return carry, actions.sample(noise), actions.details()
-        actions, values = self.predict(step.obs, mask)
+        actions, values = self.heads(features, privileged, step.obs, mask)
         value = self.value_moments.restore(values.reshape(len(values), -1).mean(1))
         return carry, actions.sample(noise), actions.details() | {"value": value}
 
@@ -172,11 +210,19 @@ class ActorCritic(AbstractActorCritic):
     def create(cls, setup: Setup, *, key: Array, **design: Unpack[Design]) -> Self:
         spec = setup.spec
         encoder_key, actor_key, critic_key = jax.random.split(key, 3)
+        encoder: Encoder | OwnNetwork
         encoder, privileged = encoders(setup, encoder_key)
+        if name := design.get("network"):
+            encoder = OwnNetwork(name, encoder.fields, setup.precision, key=encoder_key)
+        memory = None
+        if cell := CELLS.get(design.get("memory", "none")):
+            memory = cell(encoder.width, design["memory_units"], key=jax.random.fold_in(key, 3))
+        width = encoder.width + (memory.width if memory else 0)
         outputs = sum(field.width for field in spec.action)
-        actor = actor_mlp(design, encoder.fields, encoder.width, outputs, actor_key)
-        critic = critic_mlp(design, spec.obs, encoder.width + (privileged.width if privileged else 0), critic_key)
-        networks = Networks(encoder, Actor.create(actor, spec.action, design["initial_std"]), critic, privileged)
+        actor = actor_mlp(design, encoder.fields, width, outputs, actor_key)
+        critic = critic_mlp(design, spec.obs, width + (privileged.width if privileged else 0), critic_key)
+        actor_head = Actor.create(actor, spec.action, design["initial_std"])
+        networks = Networks(encoder, actor_head, critic, privileged, memory)
         return cls(networks, first_moments(design, spec), RunningMoments.empty())
 
     def actions(self, features: Array, obs: dict[str, Array], mask: Array | None) -> ActionDistribution:

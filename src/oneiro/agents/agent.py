@@ -47,7 +47,7 @@ class Agent:
         self._actor = self._new_actor(self._policy.initial(1), 0)
 
     def act(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
-        """Return the action for `obs`. Pass `info` for its `action_mask` to be honoured.
+        """Return the action for `obs`. Pass `info` if the `action_mask` is there, and not in `obs`.
 
         Keys that match `privileged*` may be left out.
         """
@@ -95,5 +95,10 @@ class Agent:
                 )
             extras["action_mask"] = mask[None]
         hint = "this agent sees env.render()" if self._settings.pixels else "reset returns (obs, info)"
-        stacked = self._codec.stack(self._stacked, checked_observation(self._codec, obs, hint), first)
+        frame = checked_observation(self._codec, obs, hint)
+        stacked = self._codec.stack(self._stacked, frame, first)
+        if "action_mask" not in extras and (seen := self._codec.observed_mask(frame, no)) is not None:
+            if not seen.any():
+                raise OneiroError(f"the action mask at step {self._calls} allows nothing", "allow at least one action")
+            extras["action_mask"] = seen
         return Step(stacked, self._action, np.zeros(1, np.float32), first, no, no, extras)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
-from oneiro.agents.actor_critic import AbstractActorCritic, Design, Networks
+from oneiro.agents.actor_critic import AbstractActorCritic, Design, Networks, Past
 from oneiro.core.interfaces import Metrics, Setup, Source, Stage
 from oneiro.core.settings import Count, Fraction, Positive
 from oneiro.core.step import Action, Step
@@ -20,7 +20,7 @@ from oneiro.nn.optimiser import Optimiser, OptimiserState
 from oneiro.numerics.moments import standardise_groups, weighted_moments
 from oneiro.numerics.returns import lambda_returns
 from oneiro.numerics.schedules import Scheduled, value_at
-from oneiro.numerics.trees import merge_axes
+from oneiro.numerics.trees import merge_axes, swap_axes
 
 # Shorter rollouts are grouped, so that the trainer's work between advances stays negligible.
 _ROWS_PER_ADVANCE = 512
@@ -33,6 +33,8 @@ class Learner(NamedTuple):
     model: AbstractActorCritic
     optimiser: OptimiserState
     key: Array
+    carry: Array | None = None
+    """Each lane's memory before the row that it stands at."""
 
 
 class Samples(NamedTuple):
@@ -50,10 +52,21 @@ class Samples(NamedTuple):
     advantage: Float[Array, "batch *agents"]
     weight: Float[Array, "batch *agents"]
     """0 for a row that starts no transition, and for an agent that is out of the game."""
+    carry: Float[Array, "batch state"] | None = None
+    """The memory before each row, as it was when the policy acted."""
+    first: Bool[Array, " batch"] | None = None
+    past: Past | None = None
+    """What a loss gives to `predict`."""
 
     def mean(self, values: Float[Array, "batch *agents"]) -> Float[Array, ""]:
         """Average over transitions. It relies on `descend` having scaled the weights to a mean of 1."""
         return (self.weight * values).mean()
+
+    def flat(self) -> "Samples":
+        """Return a batch for a loss. With a memory, the axes so far are (sequences, time)."""
+        if self.carry is None or self.first is None:
+            return self
+        return merge_axes(swap_axes(self))._replace(past=Past(self.carry[:, 0], self.first.T))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +129,7 @@ class OnPolicy(abc.ABC):
     def init(self, setup: Setup, key: Array) -> Learner:
         key, model_key = jax.random.split(key)
         model = self.new_model(setup, model_key)
-        return Learner(model, self.optimiser(setup).init(model.networks), key)
+        return Learner(model, self.optimiser(setup).init(model.networks), key, model.initial(setup.lanes))
 
     def stages(self) -> Sequence[Stage]:
         return [Stage("train", self.advance)]
@@ -124,19 +137,26 @@ class OnPolicy(abc.ABC):
     def policy(self, state: Learner, *, greedy: bool) -> AbstractActorCritic:
         return state.model.replace(greedy=greedy)
 
+    def pieces(self, rollout: Step) -> Int[Array, "pieces *time"]:
+        """Return the numbers of the samples, each by itself or in the sequences that a memory learns from."""
+        return jnp.arange(rollout.first[1:].size)
+
     def samples(
-        self, model: AbstractActorCritic, rollout: Step, trace_decay: float
+        self, model: AbstractActorCritic, rollout: Step, trace_decay: float, carry: Array | None = None
     ) -> tuple[AbstractActorCritic, Samples]:
         """Return the model with its value moments updated, and every row but the final one as a sample.
 
         `model` must be the one that acted: its probabilities are found here in one batch, which is
-        cheaper than keeping them step by step.
+        cheaper than keeping them step by step. `carry` is its memory before the rollout.
         """
         rows = merge_axes(rollout)
         lanes = rollout.reward.shape[1]
         mask = rows.extras.get("action_mask")
         action = jax.tree.map(lambda x: jnp.roll(x, -lanes, 0), rows.prev_action)
-        log_prob, standardised = _judge(model, rows.obs, mask, action)
+        features, privileged = _encode(model, rows.obs)
+        features, states = model.recall(features, None if carry is None else Past(carry, rollout.first))
+        actions, standardised = model.heads(features, privileged, rows.obs, mask)
+        log_prob = actions.log_prob(action)
         value = model.value_moments.restore(standardised)
         # The agents of a team share its reward and its episodes.
         reward, last, terminal = (
@@ -154,6 +174,8 @@ class OnPolicy(abc.ABC):
             moments = moments.update(target.ravel(), weight.ravel())
         value, target = moments.normalise(value), moments.normalise(target)
         samples = Samples(obs, mask, action, log_prob, value, target, target - value, weight)
+        if carry is not None and states is not None:
+            samples = samples._replace(carry=jnp.concatenate([carry, states[: -2 * lanes]]), first=rows.first[:-lanes])
         return model.replace(value_moments=moments), samples
 
     def descend(
@@ -170,13 +192,13 @@ class OnPolicy(abc.ABC):
         own_rate = self.critic_learning_rate
         critic_rate = rate if own_rate is None else value_at(own_rate, progress)
         networks, optimiser, metrics = self.optimiser(setup).step(
-            lambda networks, piece: loss(state.model.replace(networks=networks), piece),
+            lambda networks, piece: loss(state.model.replace(networks=networks), piece.flat()),
             state.model.networks,
             state.optimiser,
             batch._replace(weight=batch.weight / jnp.maximum(batch.weight.mean(), 1e-8)),
-            Networks._make([rate, rate, critic_rate, critic_rate]),
+            Networks._make([rate, rate, critic_rate, critic_rate, rate]),
         )
-        state = Learner(state.model.replace(networks=networks), optimiser, state.key)
+        state = state._replace(model=state.model.replace(networks=networks), optimiser=optimiser)
         return state, metrics | {"learning_rate": rate}
 
     def total_loss(self, policy: Array, value: Array, entropy: Array, progress: Array) -> tuple[Array, Metrics]:
@@ -185,18 +207,11 @@ class OnPolicy(abc.ABC):
         return total, {"loss/policy": policy, "loss/value": value, "entropy": entropy}
 
 
-def _judge(
-    model: AbstractActorCritic, obs: dict[str, Array], mask: Array | None, action: Action
-) -> tuple[Array, Array]:
-    """Return the actions' log-probabilities and the standardised values, taking a few hundred images at a time."""
-
-    def judge(rows: tuple[dict[str, Array], Array | None, Action]) -> tuple[Array, Array]:
-        actions, value = model.predict(*rows[:2])
-        return actions.log_prob(rows[2]), value
-
+def _encode(model: AbstractActorCritic, obs: dict[str, Array]) -> tuple[Array, Array | None]:
+    """Take a few hundred images at a time."""
     fields = model.fields + (model.networks.privileged.fields if model.networks.privileged else ())
     pixels = sum(math.prod(field.shape[:2]) for field in fields if field.kind == "image")
-    return in_chunks(judge, (obs, mask, action), pixels, _PIXELS_JUDGED) if pixels else judge((obs, mask, action))
+    return in_chunks(model.encode, obs, pixels, _PIXELS_JUDGED) if pixels else model.encode(obs)
 
 
 def collect_and_update(
@@ -206,8 +221,9 @@ def collect_and_update(
     rollout_length: int,
 ) -> tuple[Learner, Metrics]:
     def once(state: Learner, source: Source) -> tuple[Learner, Metrics]:
-        _, rollout = source.collect(state.model, None, rollout_length)
-        return update(state, rollout, source.setup, source.progress)
+        carry, rollout = source.collect(state.model, state.carry, rollout_length)
+        state, metrics = update(state, rollout, source.setup, source.progress)
+        return state._replace(carry=carry), metrics
 
     return source.repeat(once, state, -(-_ROWS_PER_ADVANCE // (source.setup.lanes * rollout_length)))
 

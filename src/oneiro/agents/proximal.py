@@ -60,7 +60,7 @@ class Proximal(OnPolicy):
 
     @partial(jax.jit, static_argnames=("self", "setup"))
     def update(self, state: Learner, rollout: Step, setup: Setup, progress: Array) -> tuple[Learner, Metrics]:
-        model, samples = self.samples(state.model, rollout, self.trace_decay)
+        model, samples = self.samples(state.model, rollout, self.trace_decay, state.carry)
         if self.normalise_advantages and mixes_levels(rollout, setup):
             samples = level_by_level(samples, rollout)
         key, shuffle_key = jax.random.split(state.key)
@@ -72,12 +72,12 @@ class Proximal(OnPolicy):
             loss = partial(self.loss, progress=progress)
             return self.descend(loss, state, batch, self.learning_rate, setup, progress)
 
-        minibatches = self._minibatches(len(samples.weight), shuffle_key)
-        state, metrics = lax.scan(learn, Learner(model, state.optimiser, key), minibatches)
+        minibatches = self._minibatches(self.pieces(rollout), shuffle_key)
+        state, metrics = lax.scan(learn, state._replace(model=model, key=key), minibatches)
         return finish_update(state, samples, metrics)
 
     def loss(self, model: AbstractActorCritic, batch: Samples, progress: Array) -> tuple[Array, Metrics]:
-        actions, value = model.predict(batch.obs, batch.mask)
+        actions, value = model.predict(batch.obs, batch.mask, batch.past)
 
         log_ratio = jnp.where(batch.weight > 0, actions.log_prob(batch.action) - batch.log_prob, 0)
         ratio = jnp.exp(log_ratio)
@@ -96,8 +96,8 @@ class Proximal(OnPolicy):
             "clip_fraction": batch.mean(jnp.abs(ratio - 1) > reach),
         }
 
-    def _minibatches(self, rows: int, key: Array) -> Array:
+    def _minibatches(self, pieces: Array, key: Array) -> Array:
         """Return the row numbers of every minibatch of every epoch."""
-        count = max(1, round(rows / self.minibatch_size))
-        size = rows // count
-        return shuffles(key, self.epochs, rows)[:, : count * size].reshape(-1, size)
+        count = min(max(1, round(pieces.size / self.minibatch_size)), len(pieces))
+        size = len(pieces) // count
+        return pieces[shuffles(key, self.epochs, len(pieces))[:, : count * size].reshape(-1, size)]

@@ -7,16 +7,16 @@ import jax
 import optax
 from jaxtyping import Array
 
-from oneiro.agents.actor_critic import AbstractActorCritic, ActorCritic
+from oneiro.agents.actor_critic import AbstractActorCritic
 from oneiro.agents.on_policy import (
     Learner,
-    OnPolicy,
     Samples,
     collect_and_update,
     finish_update,
     level_by_level,
     mixes_levels,
 )
+from oneiro.agents.single import SingleAgent
 from oneiro.core.interfaces import Metrics, Setup, Source
 from oneiro.core.settings import Count, Fraction
 from oneiro.core.step import Step
@@ -26,7 +26,7 @@ from oneiro.numerics.schedules import Scheduled
 
 
 @dataclass(frozen=True, kw_only=True)
-class A2C(OnPolicy):
+class A2C(SingleAgent):
     """Synchronous advantage actor-critic (Mnih et al., 2016)."""
 
     learning_rate: Scheduled = 7e-4
@@ -37,9 +37,6 @@ class A2C(OnPolicy):
     """The λ of generalised advantage estimation; 1 gives the paper's n-step returns."""
     normalise_advantages: bool | None = None
     """Standardise the advantages within each rollout, and each level of a mix apart; by default only in a mix."""
-
-    def new_model(self, setup: Setup, key: Array) -> ActorCritic:
-        return ActorCritic.create(setup, key=key, **self.design)
 
     def optimiser(self, setup: Setup) -> Optimiser:
         rmsprop = optax.scale_by_rms(decay=0.99, eps=1e-5, eps_in_sqrt=False)
@@ -53,18 +50,19 @@ class A2C(OnPolicy):
 
     @partial(jax.jit, static_argnames=("self", "setup"))
     def update(self, state: Learner, rollout: Step, setup: Setup, progress: Array) -> tuple[Learner, Metrics]:
-        model, samples = self.samples(state.model, rollout, self.trace_decay)
+        model, samples = self.samples(state.model, rollout, self.trace_decay, state.carry)
         if mixes_levels(rollout, setup) and self.normalise_advantages is not False:
             samples = level_by_level(samples, rollout)
         elif self.normalise_advantages:
             samples = samples._replace(advantage=standardise(samples.advantage, samples.weight))
         loss = partial(self.loss, progress=progress)
         state = state._replace(model=model)
-        state, metrics = self.descend(loss, state, samples, self.learning_rate, setup, progress)
+        batch = jax.tree.map(lambda x: x[self.pieces(rollout)], samples)
+        state, metrics = self.descend(loss, state, batch, self.learning_rate, setup, progress)
         return finish_update(state, samples, metrics)
 
     def loss(self, model: AbstractActorCritic, batch: Samples, progress: Array) -> tuple[Array, Metrics]:
-        actions, value = model.predict(batch.obs, batch.mask)
+        actions, value = model.predict(batch.obs, batch.mask, batch.past)
         gain = actions.log_prob(batch.action) * batch.advantage
         error = (value - batch.target) ** 2
         return self.total_loss(-batch.mean(gain), batch.mean(error), batch.mean(actions.entropy()), progress)

@@ -3,9 +3,8 @@
 Each raises AssertionError with what it expected and what it found.
 """
 
-from oneiro.checks.algorithms import ALGORITHM_CHECKS, WORLD_MODEL_CHECKS
+from oneiro.checks.algorithms import checks_for
 from oneiro.checks.environments import check_env
-from oneiro.checks.offline import OFFLINE_CHECKS
 from oneiro.checks.world_models import check_world_model
 
-__all__ = ["ALGORITHM_CHECKS", "OFFLINE_CHECKS", "WORLD_MODEL_CHECKS", "check_env", "check_world_model"]
+__all__ = ["check_env", "check_world_model", "checks_for"]

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from oneiro.checks.fitting import fitted
 from oneiro.checks.known_answers import LateReward
 from oneiro.envs.settings import EnvSettings
 from oneiro.envs.sources import compiled
@@ -20,7 +21,7 @@ _UPDATES = 60
 
 def _train(name: str, folder: Path, out: str, algo: dict[str, Any], **settings: Any) -> Run:
     if not (data := folder / "data").exists():
-        env = LateReward()
+        env = fitted(name, LateReward)()
         list(record(env, EnvSettings(), RandomAgent(env.action_space), data, episodes=40, seed=0, max_steps=9))
     trainer = {"eval_every": 25, "log_every": 10}
     return train(name, data=data, out=folder / out, steps=_UPDATES, algo=algo, trainer=trainer, quiet=True, **settings)

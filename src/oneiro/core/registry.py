@@ -1,4 +1,4 @@
-"""Algorithms and environment suites by name: built in, registered by a call, or from entry points."""
+"""Algorithms, environment suites and networks by name: built in, registered by a call, or from entry points."""
 
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Generic, TypeVar
@@ -33,7 +33,8 @@ class Registry(Generic[Item]):
 
     def __getitem__(self, name: str) -> Item:
         if name not in self:
-            raise OneiroError(f"unknown {self._noun} {name}", suggest(name, self.names()))
+            fix = f"first call oneiro.register_{self._noun}, or install the package that provides it"
+            raise OneiroError(f"unknown {self._noun} {name}", suggest(name, self.names()) if self.names() else fix)
         item = self._items[name]
         if not isinstance(item, EntryPoint):
             return item
@@ -86,6 +87,7 @@ SUITES: Registry[Suite] = Registry(
         "unity": "oneiro.envs.suites.unity:SUITE",
     },
 )
+NETWORKS: Registry[Any] = Registry("network", "oneiro.networks", {})
 
 
 def register_algorithm(name: str, algorithm: type[Algorithm]) -> None:
@@ -103,3 +105,15 @@ def register_algorithm(name: str, algorithm: type[Algorithm]) -> None:
 def register_suite(prefix: str, suite: Suite) -> None:
     """Make `prefix:name` an environment id for each of `suite.names()`."""
     SUITES.add(prefix, suite)
+
+
+def register_network(name: str, network: type) -> None:
+    """Make an Equinox module available as `algo.network=name`, in place of oneiro's own encoder of observations.
+
+    It is built as `network(fields, key=key)`, and called with one observation as a dict to give one feature vector.
+    """
+    import equinox
+
+    if not (isinstance(network, type) and issubclass(network, equinox.Module)):
+        raise OneiroError(f"{network!r} is not a network", "give a subclass of equinox.Module, not an instance of one")
+    NETWORKS.add(name, network)

@@ -17,6 +17,7 @@ from oneiro.core.spaces import FlatSpace, Leaf
 from oneiro.core.spec import Field, Spec
 from oneiro.core.step import Action, Array
 from oneiro.envs.images import ImageReader, image_layout
+from oneiro.envs.masks import ObservedMask
 from oneiro.envs.settings import EnvSettings
 
 Convert: TypeAlias = Callable[[Array, ModuleType], Array]
@@ -43,6 +44,7 @@ class Codec:
         self.frame_fields = tuple(field for field, _ in readers)
         obs, action = tuple(map(self._stacked, self.frame_fields)), tuple(field for field, _ in writers)
         self.spec = Spec(obs, action, self._frames, settings.levels)
+        self.observed_mask = ObservedMask(self.frame_fields if settings.action_mask else (), action, action_space)
 
     def read(self, raw: dict[str, Array], xp: ModuleType = np) -> dict[str, Array]:
         """Return fresh arrays that hold one frame of each observation."""

@@ -42,18 +42,29 @@ class AbstractCell(eqx.Module):
         self, state: State, x: Float[Array, "batch inputs"], first: Bool[Array, " batch"]
     ) -> tuple[State, Float[Array, "batch width"]]:
         """Return the next state and the output. The state is cleared beforehand where `first`."""
-        return self._step(state, (self.inputs(x).astype(jnp.float32), first))
+        state = self._step(state, self.inputs(x), first)
+        return state, state[:, : self.width]
 
     def unroll(
         self, state: State, x: Float[Array, "time batch inputs"], first: Bool[Array, "time batch"]
     ) -> tuple[State, Float[Array, "time batch width"]]:
         """Return the final state and every output."""
-        return lax.scan(lambda state, row: self._step(state, row), state, (self.inputs(x).astype(jnp.float32), first))
+        states = self.states(state, x, first)
+        return states[-1], states[..., : self.width]
 
-    def _step(self, state: State, row: tuple[Array, Array]) -> tuple[State, Array]:
-        projected, first = row
-        state = self.advance(jnp.where(first[:, None], 0, state), projected)
-        return state, state[:, : self.width]
+    def states(
+        self, state: State, x: Float[Array, "time batch inputs"], first: Bool[Array, "time batch"]
+    ) -> Float[Array, "time batch state"]:
+        """Return the state after every row."""
+
+        def once(state: State, row: tuple[Array, Array]) -> tuple[State, State]:
+            state = self._step(state, *row)
+            return state, state
+
+        return lax.scan(once, state, (self.inputs(x), first))[1]
+
+    def _step(self, state: State, projected: Array, first: Array) -> State:
+        return self.advance(jnp.where(first[:, None], 0, state), projected.astype(jnp.float32))
 
 
 class GRU(AbstractCell):

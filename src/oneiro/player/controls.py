@@ -63,8 +63,8 @@ class Controls:
         held = [binding for binding in self.bindings if all(key in keys for key in binding.keys)]
         values, waits = self._rest.copy(), self.waits
         if mask is not None:
-            allowed = np.split(mask[0], np.cumsum(self._classes)[:-1])
-            held = [binding for binding in held if allowed[binding.place][int(binding.value)]]
+            allowed = np.split(mask[0], np.cumsum(np.maximum(self._classes, 1))[:-1])
+            held = [each for each in held if not self._classes[each.place] or allowed[each.place][int(each.value)]]
             for place, part in enumerate(allowed):
                 if not part[int(values[place])]:
                     values[place], waits = part.argmax(), True

@@ -93,6 +93,8 @@ class Simulation:
         extras = {}
         if self.settings.action_mask and info.get("action_mask") is not None:
             extras["action_mask"] = np.asarray(info["action_mask"], bool)[None] | bool(terminal or cut)
+        elif self.codec.observed_mask.keys:
+            extras["action_mask"] = self.codec.observed_mask(frame, np.array([bool(terminal or cut)]))
         flags = (np.array([bool(flag)]) for flag in (terminal or cut, terminal))
         step = Step(stacked, action, np.asarray(reward, np.float32).reshape(1), first, next(flags), next(flags), extras)
         # Where the environment's own picture needs no conversion, it is better than the one that the network gets.

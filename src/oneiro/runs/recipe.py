@@ -1,9 +1,12 @@
 """How to train: the checked, complete settings of a run."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
 
 from oneiro.core import settings
 from oneiro.core.errors import OneiroError, blaming
@@ -19,6 +22,10 @@ from oneiro.runs.sheets import Sheet, flatten, merged, overlay
 
 _DEFAULT_STEPS, _DEFAULT_UPDATES = 100_000, 3000
 _OFFLINE_TRAINER = {"log_every": 20, "eval_every": 500}
+
+
+def _as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +76,8 @@ class RunSettings:
     """A wall-clock budget. Of several budgets, the first to run out ends training."""
     episodes: Count | None = None
     """A budget of training episodes. With no budget at all, it is the suite's own, where it has one."""
+    start_from: Annotated[str, BeforeValidator(_as_text)] | None = None
+    """A run whose best checkpoint gives the [first weights](algorithms.md#starting-from-another-run)."""
     env: EnvSettings = field(default_factory=EnvSettings)
     data: DataSettings | None = None
     """Recordings: a path, or a [section](#the-data)."""

@@ -4,13 +4,14 @@ import contextlib
 import copy
 import itertools
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 
 from oneiro.core.episode import Episode
 from oneiro.core.errors import OneiroError, TrainingError, describe
@@ -38,13 +39,22 @@ class RandomAgent:
         self._space.seed(seed + 2**32)  # With the episode's own seed, it would share the environment's numbers.
 
     def act(self, obs: Any, info: dict[str, Any]) -> Any:
-        if (mask := info.get("action_mask")) is None:
-            return self._space.sample()
-        space, mask = self._space, np.asarray(mask, np.int8).ravel()
-        if not isinstance(space, gymnasium.spaces.MultiDiscrete):
-            return space.sample(mask)
+        mask = info.get("action_mask")
+        return _drawn(self._space, obs if mask is None else {"action_mask": mask})
+
+
+def _drawn(space: gymnasium.Space, obs: Any) -> Any:
+    """Draw among what `obs` allows, or for each part of a `Dict`, what the same part of `obs` does."""
+    seen = obs if isinstance(obs, Mapping) else {}
+    if isinstance(space, spaces.Dict):
+        return {name: _drawn(part, seen.get(name)) for name, part in space.items()}
+    mask = np.ravel(seen.get("action_mask", ())) > 0.5
+    if isinstance(space, spaces.Discrete) and mask.size == space.n:
+        return space.sample(mask.astype(np.int8))
+    if isinstance(space, spaces.MultiDiscrete) and mask.size == space.nvec.sum() and mask.any():
         parts = np.split(mask, np.cumsum(space.nvec)[:-1])
         return space.start + np.reshape([space.np_random.choice(np.flatnonzero(part)) for part in parts], space.shape)
+    return space.sample()
 
 
 class Take:

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from oneiro.core.abilities import action_kinds, takes
 from oneiro.core.errors import OneiroError, suggest, warn
 from oneiro.core.interfaces import PyTree, Setup
-from oneiro.core.registry import SUITES
+from oneiro.core.registry import ALGORITHMS, SUITES
+from oneiro.core.spec import Spec
 from oneiro.data.recordings import Recordings
 from oneiro.data.starts import Starts, recorded_starts, starts_of
 from oneiro.envs.codec import Codec
@@ -25,9 +27,11 @@ from oneiro.runs.data_intake import take_in
 from oneiro.runs.evaluation import open_for_evaluation
 from oneiro.runs.evidence import goal_task, open_goal_env
 from oneiro.runs.feed import Feed
+from oneiro.runs.fine_tuning import Inheritance, inheritance
 from oneiro.runs.footprint import ReplayHome, fit_to_machine
 from oneiro.runs.recipe import Recipe
 from oneiro.runs.selection import Selector
+from oneiro.runs.states import first_state
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Rig:
     held: Recordings | None
     env: HostEnv | CompiledEnv | None
     close: Callable[[], None]
+    inherited: Inheritance | None
 
     @property
     def has_env(self) -> bool:
@@ -56,6 +61,10 @@ class Rig:
         start = getattr(SUITES[prefix], "training_log", None) if colon and prefix in SUITES else None
         if start and isinstance(self.env, HostEnv) and not (settings.time_limit or settings.task):
             self.env.watch = start(name, run, memory)
+
+    def first_state(self) -> PyTree:
+        state = first_state(self.recipe.learner, self.source.setup, self.recipe.seed)
+        return self.inherited.given_to(state) if self.inherited else state
 
     def starts(self, state: PyTree) -> Starts | None:
         """Return the real starts that a world model is stored with."""
@@ -74,7 +83,7 @@ def open_rig(
     home: Path | None,
     new_folder: Path | None = None,
     *,
-    prefill: bool = True,
+    is_new: bool = True,
 ) -> Iterator[Rig]:
     """Open all that a run needs, so that bad input fails before anything is written."""
     machine.configure_jax()
@@ -88,19 +97,22 @@ def open_rig(
         if recipe.env.id or factory:
             env = stack.enter_context(open_env(recipe.env, factory, recipe.algo.lanes, run_folder=home))
             recipe, codec = _settled_by(env, recipe), env.codec
-        if recipe.data and (recipe.is_offline or prefill):
+            codec.observed_mask.check()
+        if recipe.data and (recipe.is_offline or is_new):
             intake = take_in(recipe.data, recipe.env, env.codec if env else None)
             recipe, codec = (
                 recipe if env else replace(recipe, env=intake.env, known_original=intake.original),
                 intake.codec,
             )
             recordings, held = _parts(intake.recordings, recipe)
+        _require_fitting_actions(recipe, codec.spec)
         options = getattr(recipe.algo, "compiler_options", ())
         recorded = recordings.recorded if recordings and recipe.is_offline else None
         precision = recipe.trainer.precision
         setup = Setup(codec.spec, recipe.algo.lanes, precision, settings.accumulate, mesh, options, recorded)
         replay_home = fit_to_machine(recipe, setup, new_folder, compiled=isinstance(env, CompiledEnv))
         _warn_of_guesses(codec, recipe.env)
+        inherited = inheritance(recipe, setup) if is_new else None
 
         evaluator = None
         if env and hasattr(recipe.learner, "policy"):
@@ -120,7 +132,7 @@ def open_rig(
         selector = Selector(recipe, setup, evaluator, held) if settings.eval_every and (evaluator or held) else None
         if settings.patience and not selector:
             raise OneiroError("trainer.patience needs something to evaluate on", "set data.validation above 0")
-        yield Rig(recipe, codec, source, selector, replay_home, recordings, held, env, stack.close)
+        yield Rig(recipe, codec, source, selector, replay_home, recordings, held, env, stack.close, inherited)
 
 
 def _settled_by(env: HostEnv | CompiledEnv, recipe: Recipe) -> Recipe:
@@ -133,10 +145,24 @@ def _settled_by(env: HostEnv | CompiledEnv, recipe: Recipe) -> Recipe:
     return replace(recipe, algo=replace(algorithm, lanes=env.lanes), known_original=recipe.original_env)
 
 
+def _require_fitting_actions(recipe: Recipe, spec: Spec) -> None:
+    if takes(recipe.algo, spec):
+        return
+    way = "offline" if recipe.is_offline else "policy"
+    classes = {name: ALGORITHMS[name] for name in ALGORITHMS.names()}
+    able = [name for name, other in classes.items() if takes(other, spec) and hasattr(other, way)]
+    able = [name for name in able if recipe.is_offline or not getattr(classes[name], "needs_data", False)]
+    raise OneiroError(
+        f"{recipe.algo_name} takes only {' and '.join(action_kinds(recipe.algo))} actions, "
+        f"and these are [{'; '.join(map(str, spec.action))}]",
+        f"those that can are {', '.join(able)}",
+    )
+
+
 def _parts(recordings: Recordings, recipe: Recipe) -> tuple[Recordings, Recordings | None]:
     """Return the recordings to use and those to hold out."""
     assert recipe.data is not None
-    if recordings.episodes["rows"].max() < 2:
+    if recordings.episodes["rows"].max() < 2 and not hasattr(recipe.learner, "generator"):
         raise OneiroError(
             f"{recipe.data.path} holds single frames, and {recipe.algo_name} learns from what follows one"
         )

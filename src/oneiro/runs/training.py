@@ -104,7 +104,7 @@ def continue_run(
                 if has_env
                 else OneiroError("this run has no environment", "start a new one to add it")
             )
-        with open_rig(recipe, factory, files.path, prefill=never_saved) as rig, stop_requests() as stop:
+        with open_rig(recipe, factory, files.path, is_new=never_saved) as rig, stop_requests() as stop:
             if checkpoint and isinstance(rig.source, Feed):
                 rig.source.check(checkpoint.stores["lanes"])
             require_spec(recipe.env.id or "the environment", rig.codec.spec, files.codec.spec)
@@ -140,15 +140,22 @@ def _has_work_left(files: RunFiles, recipe: Recipe, ledger: Ledger) -> bool:
 
 
 def _anchored(recipe: Recipe) -> Recipe:
-    """Make the path of the recordings absolute, so that the run finds them from any folder."""
+    """Make the paths in the settings absolute, so that the run finds them from any folder."""
+    if recipe.start_from is not None:
+        recipe = replace(recipe, start_from=_absolute(recipe.start_from))
     if recipe.data is None or recipe.data.path.startswith("hf://"):
         return recipe
-    return replace(recipe, data=replace(recipe.data, path=os.path.abspath(Path(recipe.data.path).expanduser())))  # noqa: PTH100
+    return replace(recipe, data=replace(recipe.data, path=_absolute(recipe.data.path)))
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(Path(path).expanduser())  # noqa: PTH100
 
 
 def _details(rig: Rig) -> dict[str, Any]:
     recorded = rig.source.setup.recorded
-    return {"has_env": rig.has_env, "recorded": recorded and asdict(recorded)}
+    origin = {"started_from": rig.inherited.origin} if rig.inherited else {}
+    return {"has_env": rig.has_env, "recorded": recorded and asdict(recorded)} | origin
 
 
 def _take_factory(overrides: Mapping[str, Any], known_id: str | None = None) -> tuple[dict[str, Any], Factory | None]:
