@@ -1,17 +1,39 @@
 """Proximal policy optimisation. Its update and its loss are in `agents/proximal.py`, which MAPPO shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jaxtyping import Array
 
 from oneiro.agents.actor_critic import ActorCritic
 from oneiro.agents.proximal import Proximal
+from oneiro.core.archive import ArchivePlan, Cells, Share
 from oneiro.core.interfaces import Setup
+from oneiro.core.settings import NonNegative, Positive
 
 
 @dataclass(frozen=True, kw_only=True)
 class PPO(Proximal):
     """Proximal policy optimisation (Schulman et al., 2017)."""
 
+    curriculum: Share = 0.0
+    """The share of lanes whose episodes start from archived cells, the less seen the likelier."""
+    novelty: NonNegative = 0.0
+    """A reward for an episode's first visit to each cell, divided by the root of how many episodes have been there."""
+    cells: Cells = field(default_factory=Cells)
+    """What tells one [cell](#cells) from another, for those two."""
+    archive_megabytes: Positive = 500.0
+    """The memory that the archive may take. Beyond it, the most seen cells are dropped."""
+
     def new_model(self, setup: Setup, key: Array) -> ActorCritic:
         return ActorCritic.create(setup, key=key, **self.design)
+
+    def archive(self, setup: Setup) -> ArchivePlan | None:
+        if not (self.curriculum or self.novelty):
+            return None
+        return ArchivePlan(
+            cells=self.cells,
+            megabytes=self.archive_megabytes,
+            returns=self.curriculum > 0,
+            curriculum=self.curriculum,
+            novelty=self.novelty,
+        )

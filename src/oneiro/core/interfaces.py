@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
+from oneiro.core.archive import Explorer
 from oneiro.core.replay import Replay
 from oneiro.core.spec import ModelSpec, Spec
 from oneiro.core.step import Action, Array, Step
@@ -178,6 +179,10 @@ class Source(Protocol):
     def replay(self) -> Replay:
         """The replay, for an algorithm that asks for one."""
 
+    @property
+    def explorer(self) -> Explorer:
+        """The archive of cells and its lanes, for an algorithm that asks for one. Its advances run as Python."""
+
     def collect(self, policy: Policy, carry: PyTree, length: int) -> tuple[PyTree, Step]:
         """Act `length` times in every lane. Return the policy's carry and `length + 1` rows.
 
@@ -224,7 +229,8 @@ class Algorithm(Protocol):
     These members are optional: `replay(setup)` returns a `ReplayPlan`, `world_model(state)` a `WorldModel`,
     `activation_bytes(setup)` the memory that an update works in; `presets` maps the values of a `preset` setting
     to other defaults, and `compiler_options` go to XLA. `offline()` returns the `OfflineAlgorithm` that trains on
-    recordings alone, and `needs_data` says that there is no other way.
+    recordings alone, and `needs_data` says that there is no other way. `archive(setup)` returns an `ArchivePlan`
+    or None, and `is_open_loop` says that the agent is a sequence of actions, which neither observes nor has a critic.
     """
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -43,6 +43,25 @@ class Backend(Protocol):
     def advance(self, commands: list[int], action: Action) -> Outcome: ...
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Returning(Protocol):
+    """A `Backend` whose lanes can go back, one at a time, to where any of them has been."""
+
+    def snapshot(self, lane: int) -> bytes:
+        """Return the lane's whole state, or nothing if its environment cannot give that."""
+
+    def restore(self, lane: int, snapshot: bytes) -> None: ...
+
+    def reseed(self, lane: int, seed: int) -> None:
+        """Give the rest of the lane's episode a new `np_random`."""
+
+    def repeat(self, lane: int, seeds: list[list[int]], actions: Action) -> tuple[dict[str, np.ndarray], float, bool]:
+        """Reset the lane and take these actions. `seeds` are a `Trail`'s pairs.
+
+        Return the final frame as a batch of one, the sum of the rewards, and whether the episode ended on the way.
+        """
 
 
 def checked_outcome(

@@ -9,7 +9,7 @@ import numpy as np
 
 from oneiro.core.interfaces import Policy, PyTree, Setup
 from oneiro.core.replay import Replay
-from oneiro.core.step import Array, Step
+from oneiro.core.step import Action, Array, Step
 from oneiro.envs.acting import HostActor
 from oneiro.envs.codec import Codec
 from oneiro.envs.compiled import CompiledEnv, Position
@@ -121,12 +121,24 @@ class HostCollector:
         return PythonSource(self._act, self.setup, progress, self.replay).run(work, state)
 
     def _act(self, policy: Policy, carry: PyTree, length: int) -> Acted:
-        rows, carries = [self._env.current], []
-        actor = HostActor(policy, carry, rows[0].extras["seed"], rows[0].extras["elapsed"], length)
-        for _ in range(length):
-            rows.append(self._env.step(actor.act(rows[-1])))
-            carries.append(actor.carry)
-        return actor.carry, _stacked(rows), _stacked(carries) if self.replay and self.replay.plan.keeps_carry else None
+        keeps_carry = bool(self.replay and self.replay.plan.keeps_carry)
+        return act_on_host(self._env, policy, carry, length, keeps_carry=keeps_carry)
+
+
+class _Stepped(Protocol):
+    @property
+    def current(self) -> Step: ...
+
+    def step(self, action: Action) -> Step: ...
+
+
+def act_on_host(env: _Stepped, policy: Policy, carry: PyTree, length: int, *, keeps_carry: bool = False) -> Acted:
+    rows, carries = [env.current], []
+    actor = HostActor(policy, carry, rows[0].extras["seed"], rows[0].extras["elapsed"], length)
+    for _ in range(length):
+        rows.append(env.step(actor.act(rows[-1])))
+        carries.append(actor.carry)
+    return actor.carry, _stacked(rows), _stacked(carries) if keeps_carry else None
 
 
 def _stacked(rows: list[PyTree]) -> PyTree:

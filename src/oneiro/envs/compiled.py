@@ -67,7 +67,7 @@ class CompiledEnv:
             before.extras["elapsed"] + 1,
             before.extras["score"] + reward,
         )
-        action, reward, terminal, last, elapsed, score = _where(first, jax.tree.map(jnp.zeros_like, moved), moved)
+        action, reward, terminal, last, elapsed, score = where_lanes(first, jax.tree.map(jnp.zeros_like, moved), moved)
         extras = {"seed": seeds, "elapsed": elapsed, "score": score}
         return self._observe(state, before.obs, Step({}, action, reward, first, last, terminal, extras))
 
@@ -79,7 +79,7 @@ class CompiledEnv:
     def _restart(self, state: PyTree, ended: Bool[Array, " lanes"], seeds: Array) -> PyTree:
         """Most steps start no episode, and drawing every lane's start state would cost more than the step itself."""
         if not getattr(self.simulator, "heavy", False):
-            return lax.cond(ended.any(), lambda: _where(ended, self._start(seeds), state), lambda: state)
+            return lax.cond(ended.any(), lambda: where_lanes(ended, self._start(seeds), state), lambda: state)
 
         # A CPU gains nothing from resetting lanes together, and pays in full for every spare place.
         places = 1 if jax.default_backend() == "cpu" else -(-self.lanes // _RESET_TURNS)
@@ -103,7 +103,7 @@ class CompiledEnv:
             terminal = jnp.asarray(terminal, bool)
             last = terminal | (ticks + 1 >= self._time_limit) if self._time_limit else terminal
             last = last | self._truncated(state) if self._truncated else last
-            return _where(carry[3], carry, (state, carry[1] + reward, terminal, last))
+            return where_lanes(carry[3], carry, (state, carry[1] + reward, terminal, last))
 
         carry = (state, jnp.float32(0), jnp.bool_(False), jnp.bool_(False))
         return tick(0, carry) if self._repeat == 1 else lax.fori_loop(0, self._repeat, tick, carry)
@@ -128,7 +128,7 @@ class CompiledEnv:
         return Position(state, step._replace(obs=self.codec.stack(stacked, frame, step.first, jnp), extras=extras))
 
 
-def _where(condition: Bool[Array, "*lanes"], chosen: PyTree, other: PyTree) -> PyTree:
+def where_lanes(condition: Bool[Array, "*lanes"], chosen: PyTree, other: PyTree) -> PyTree:
     def select(a: Array, b: Array) -> Array:
         return jnp.where(condition.reshape(condition.shape + (1,) * (jnp.ndim(a) - condition.ndim)), a, b)
 

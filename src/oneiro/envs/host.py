@@ -23,7 +23,7 @@ class HostEnv:
     """Sees each row in which `step` ends an episode."""
 
     def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+        self.backend = backend
         self.codec = backend.codec
         self.lanes = backend.lanes
         self._actions: deque[Action] = deque(maxlen=LONGEST_REPLAY)
@@ -37,20 +37,22 @@ class HostEnv:
         self._clear(seeds)
         return self._advance_mixed(seeds, self.codec.spec.zero_action(self.lanes))
 
-    def step(self, action: Action) -> Step:
-        step = self._step(action)
+    def step(self, action: Action, resting: np.ndarray | None = None) -> Step:
+        """Step or restart each lane, except those that are `resting`."""
+        step = self._step(action, resting)
         if self.watch and np.count_nonzero(step.last):
             self.watch(step)
         return step
 
-    def _step(self, action: Action) -> Step:
+    def _step(self, action: Action, resting: np.ndarray | None) -> Step:
         before = self.current
         self._actions.append(action)
-        if not np.count_nonzero(before.last):
+        if resting is None and not np.count_nonzero(before.last):
             extras = before.extras
             return self._advance(self._step_all, action, extras["seed"], extras["elapsed"] + 1, extras["score"])
         after_last = IDLE if self._once else next_seeds(before.extras["seed"])
-        step = self._advance_mixed(np.where(before.last, after_last, STEP), action)
+        commands = np.where(before.last, after_last, STEP)
+        step = self._advance_mixed(commands if resting is None else np.where(resting, IDLE, commands), action)
         for _ in range(len(self._actions) - step.extras["elapsed"].max()):
             self._actions.popleft()
         return step
@@ -75,7 +77,7 @@ class HostEnv:
         return False
 
     def close(self) -> None:
-        self._backend.close()
+        self.backend.close()
 
     def _replay(self, seeds: np.ndarray, elapsed: np.ndarray, actions: Action) -> bool:
         longest = int(elapsed.max())
@@ -134,7 +136,7 @@ class HostEnv:
     ) -> Step:
         first = self._nowhere if first is None else first
         try:
-            frame, reward, terminal, last, mask, added = self._backend.advance(commands, action)
+            frame, reward, terminal, last, mask, added = self.backend.advance(commands, action)
         except LaneError as error:
             if not all(np.isfinite(value).all() for value in action.values()):
                 raise TrainingError(f"the environment {BAD_ACTION}", DIVERGED_FIX) from None

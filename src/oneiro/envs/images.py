@@ -10,7 +10,7 @@ from oneiro.core.step import Array
 from oneiro.envs.settings import EnvSettings, ImageLayout
 
 _SMALLEST_SIDE = 8
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _FIX = "set env.images to channels_last or channels_first, or to none to read it as plain numbers"
 
 
@@ -61,7 +61,7 @@ class ImageReader:
         if self._grey and channels not in (3, 4):
             raise OneiroError(f"image {key!r} has {channels} channels, so it has no grey form", "unset env.grey")
         size = settings.resize or (height, width)
-        self._resize = None if size == (height, width) else (_averager(height, size[0]), _averager(width, size[1]))
+        self._resize = None if size == (height, width) else (averager(height, size[0]), averager(width, size[1]))
         self.shape = (int(size[0]), int(size[1]), 1 if self._grey else int(channels))
 
     def __call__(self, x: Array, xp: ModuleType) -> Array:
@@ -75,11 +75,11 @@ class ImageReader:
             rows, columns = self._resize
             x = columns @ (rows @ x.reshape(*x.shape[:2], -1)).reshape(len(x), len(rows), *x.shape[2:])
         if self._grey:
-            x = (x[..., :3] * _LUMA).sum(-1, keepdims=True)
+            x = (x[..., :3] * LUMA).sum(-1, keepdims=True)
         return xp.rint(x).astype(np.uint8)
 
 
-def _averager(old: int, new: int) -> np.ndarray:
+def averager(old: int, new: int) -> np.ndarray:
     """Return the (new, old) matrix that gives each new pixel the mean of the area it covers."""
     edges, pixels = np.linspace(0, old, new + 1)[:, None], np.arange(old)
     overlap = np.clip(np.minimum(edges[1:], pixels + 1) - np.maximum(edges[:-1], pixels), 0, None)

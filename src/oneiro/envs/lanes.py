@@ -1,6 +1,7 @@
 """Gymnasium environments stepped one after another in this process."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium
@@ -9,17 +10,18 @@ from gymnasium import wrappers
 
 from oneiro.core.errors import OneiroError, describe
 from oneiro.core.step import Action, is_report
-from oneiro.envs.backend import IDLE, STEP, Outcome, checked_outcome
+from oneiro.envs.backend import IDLE, STEP, Outcome, checked_frame, checked_outcome
 from oneiro.envs.codec import Codec
 from oneiro.envs.faults import LaneError
 from oneiro.envs.gymnasium_ids import explain_failure
 from oneiro.envs.settings import EnvSettings
+from oneiro.envs.snapshots import Snapshots
 from oneiro.envs.tasks.referee import is_whole
 from oneiro.envs.tasks.single import REPORT, ShowSignals, TaskEnv, rehearse
 
 
 class Lanes:
-    """A `Backend`."""
+    """A `Backend`, and a `Returning` one."""
 
     def __init__(self, envs: Sequence[gymnasium.Env], settings: EnvSettings) -> None:
         if len({id(env.unwrapped) for env in envs}) < len(envs):
@@ -28,6 +30,7 @@ class Lanes:
                 "create a new environment on each call, as in env=lambda: MyEnv()",
             )
         self._envs = [wrap(env, settings) for env in envs]
+        self._snapshots = [Snapshots(env) for env in self._envs]
         self.lanes = len(envs)
         self.codec = Codec(self._envs[0].observation_space, self._envs[0].action_space, settings)
         self._raw = {
@@ -85,6 +88,34 @@ class Lanes:
         outcome = checked_outcome(self.codec, self._raw, reward, terminal, last, self._mask)
         return outcome._replace(extras=_columns(self._reports)) if self._reports else outcome
 
+    def snapshot(self, lane: int) -> bytes:
+        with _blaming(lane, "taking a snapshot"):
+            return self._snapshots[lane].take()
+
+    def restore(self, lane: int, snapshot: bytes) -> None:
+        with _blaming(lane, "restoring a snapshot"):
+            self._snapshots[lane].restore(snapshot)
+
+    def reseed(self, lane: int, seed: int) -> None:
+        self._envs[lane].unwrapped.np_random = np.random.default_rng(seed)
+
+    def repeat(self, lane: int, seeds: list[list[int]], actions: Action) -> tuple[dict[str, np.ndarray], float, bool]:
+        env, later, total = self._envs[lane], dict(map(tuple, seeds[1:])), 0.0
+        with _blaming(lane, "repeating an episode's actions"):
+            obs, _ = env.reset(seed=seeds[0][1])
+            rows = self.codec.actions.rows(self.codec.write(actions))
+            for step, action in enumerate(rows):
+                if step in later:
+                    self.reseed(lane, later[step])
+                obs, paid, terminated, truncated, _ = env.step(action)
+                total += paid if type(paid) is float else np.asarray(paid).item()
+                if terminated or truncated:
+                    return {}, total, True
+            if len(rows) in later:
+                self.reseed(lane, later[len(rows)])
+            self.codec.observations.store(obs, self._raw, lane)
+        return checked_frame(self.codec, {key: raw[lane : lane + 1] for key, raw in self._raw.items()}), total, False
+
     def close(self) -> None:
         for env in self._envs:
             env.close()
@@ -114,6 +145,14 @@ def wrap(env: gymnasium.Env, settings: EnvSettings) -> gymnasium.Env:
     if settings.pixels:
         env = _pictured(env)
     return ShowSignals(env, ruled, task) if task and task.inputs else env
+
+
+@contextlib.contextmanager
+def _blaming(lane: int, doing: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise LaneError(lane, f"raised {describe(error)} while {doing}") from error
 
 
 def _reported_keys(env: gymnasium.Env) -> list[str]:

@@ -62,6 +62,8 @@ def _reported(rows: Step) -> dict[str, Array]:
 class TracedSource:
     """The `Source` for one trace. Collecting moves its position, tally, fault and replay forward."""
 
+    explorer: Any = None
+
     def __init__(self, env: CompiledEnv, setup: Setup, progress: Array, cursor: PyTree) -> None:
         self._env, self.setup, self.progress, self.cursor = env, setup, progress, cursor
 
@@ -80,7 +82,7 @@ class TracedSource:
 
         start, tally, fault, replay = self.cursor
         noise = draw_noise(policy, start.step.extras["seed"], start.step.extras["elapsed"], length)
-        (carry, position), (rows, carries) = lax.scan(once, (carry, start), noise)
+        (carry, position), (rows, carries) = lax.scan(once, (carry, start), noise, length)
         rollout = jax.tree.map(lambda head, tail: jnp.concatenate([head[None], tail]), start.step, rows)
         fault = jnp.where(fault[0] < 0, first_fault(rollout, self.setup.spec), fault)
         self.cursor = (position, tally.add(rows), fault, replay)
@@ -105,8 +107,14 @@ class PythonSource:
     """The `Source` for work that runs as Python, because the environment or the replay is on the host."""
 
     def __init__(
-        self, act: Callable[[Policy, PyTree, int], Acted], setup: Setup, progress: float, replay: Replay
+        self,
+        act: Callable[[Policy, PyTree, int], Acted],
+        setup: Setup,
+        progress: float,
+        replay: Replay,
+        explorer: Any = None,
     ) -> None:
+        self.explorer = explorer
         self._act, self.setup, self.progress, self.replay = act, setup, np.float32(progress), replay
         self._tally = Tally()
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from oneiro.core.errors import OneiroError, describe
 from oneiro.core.spaces import to_json
@@ -30,10 +31,18 @@ def serve(read: Callable[[int], bytes], write: Callable[[bytes], None]) -> None:
         reply: dict[str, Any] = {"obs": to_json(codec.observations.space), "action": to_json(codec.actions.space)}
         while True:
             channel.send(reply)
-            commands, action = channel.receive()
+            request = channel.receive()
             try:
-                reply = {"outcome": wire.from_outcome(lanes.advance(commands, action))}
+                reply = _answer(lanes, *request)
             except LaneError as error:
                 reply = {"lane": error.lane, "problem": error.problem, "fix": error.fix}
             except OneiroError as error:
                 reply = {"refusal": str(error)}
+
+
+def _answer(lanes: Lanes, asked: str | list[int], given: Any) -> dict[str, Any]:
+    """A request is the lanes' commands with their action, or the name of a `Returning` method with its arguments."""
+    if not isinstance(asked, str):
+        return {"outcome": wire.from_outcome(lanes.advance(asked, given))}
+    result = getattr(lanes, asked)(*(x.tobytes() if isinstance(x, np.ndarray) else x for x in given))
+    return {"result": np.frombuffer(result, np.uint8) if isinstance(result, bytes) else result}

@@ -18,7 +18,7 @@ from oneiro.envs.settings import EnvSettings
 
 
 class Workers:
-    """A `Backend`."""
+    """A `Backend`, and a `Returning` one."""
 
     def __init__(self, factory: Callable[[], Any], settings: EnvSettings, lanes: int) -> None:
         self.lanes = lanes
@@ -52,6 +52,23 @@ class Workers:
             worker.send([commands[worker.lanes], share])
         parts = [worker.answer()["outcome"] for worker in self._workers]
         return wire.to_outcome({key: np.concatenate([part[key] for part in parts]) for key in parts[0]})
+
+    def snapshot(self, lane: int) -> bytes:
+        return self._ask("snapshot", lane).tobytes()
+
+    def restore(self, lane: int, snapshot: bytes) -> None:
+        self._ask("restore", lane, np.frombuffer(snapshot, np.uint8))
+
+    def reseed(self, lane: int, seed: int) -> None:
+        self._ask("reseed", lane, seed)
+
+    def repeat(self, lane: int, seeds: list[list[int]], actions: Action) -> tuple[dict[str, np.ndarray], float, bool]:
+        return tuple(self._ask("repeat", lane, seeds, actions))
+
+    def _ask(self, method: str, lane: int, *arguments: Any) -> Any:
+        worker = next(worker for worker in self._workers if lane < worker.lanes.stop)
+        worker.send([method, [lane - worker.lanes.start, *arguments]])
+        return worker.answer()["result"]
 
     def close(self) -> None:
         for worker in self._workers:

@@ -25,7 +25,7 @@ def leaves_by_name(tree: PyTree) -> dict[str, Any]:
 
 def name_leaves(tree: PyTree) -> dict[str, np.ndarray]:
     """Return every leaf as NumPy can store it."""
-    return {name: np.asarray(jax.random.key_data(x) if _is_key(x) else x) for name, x in leaves_by_name(tree).items()}
+    return {name: np.asarray(jax.random.key_data(x) if is_key(x) else x) for name, x in leaves_by_name(tree).items()}
 
 
 def fill_tree(template: PyTree, arrays: dict[str, np.ndarray]) -> PyTree:
@@ -33,7 +33,7 @@ def fill_tree(template: PyTree, arrays: dict[str, np.ndarray]) -> PyTree:
 
     def fill(path: Any, wanted: Any) -> jax.Array:
         found: Any = arrays.get(_name(path))
-        if found is not None and _is_key(wanted):
+        if found is not None and is_key(wanted):
             found = jax.random.wrap_key_data(found)
         if found is None or (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
             raise OneiroError(
@@ -49,5 +49,5 @@ def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".")
 
 
-def _is_key(leaf: Any) -> bool:
+def is_key(leaf: Any) -> bool:
     return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -27,7 +27,8 @@ _MANIFEST, _EVIDENCE = "manifest.json", "evidence.json"
 class Checkpoint:
     ledger: Ledger
     stores: dict[str, Arrays]
-    """`state` is the algorithm's pytree, `lanes` the environments' position, and `starts` a world model's."""
+    """`state` is the algorithm's pytree, `lanes` the environments' position, `starts` a world model's, and
+    `archive` that of cells."""
     sha256: str
     """Of the file that holds `state`."""
     replay: ReplayIndex | None = None

@@ -9,6 +9,7 @@ from oneiro.core.errors import Interrupted, OneiroError, TrainingError, warn
 from oneiro.core.interfaces import PyTree
 from oneiro.data.allocation import on_device
 from oneiro.data.prefill import prefill
+from oneiro.envs.archive.collector import ArchiveCollector
 from oneiro.envs.collection import Collector
 from oneiro.envs.seeds import training_seeds
 from oneiro.numerics.sharding import replicate
@@ -23,6 +24,7 @@ from oneiro.runs.metrics import read_metrics
 from oneiro.runs.progress import Callback, show_progress
 from oneiro.runs.rig import Rig
 from oneiro.runs.run import Run, RunFiles
+from oneiro.runs.sampling import grid_writers, write_grid
 from oneiro.runs.states import first_state
 from oneiro.runs.storage import to_json, write_atomically
 from oneiro.runs.trainer import Trainer
@@ -43,10 +45,12 @@ def complete(
             _retire_evidence(files)
             if not isinstance(rig.source, Feed):
                 _give_replay(files, rig, rig.source, state, checkpoint)
-                rig.start_suite_log(files.path, ledger.suite_log)
+                if not (isinstance(rig.source, ArchiveCollector) and rig.source.plan.returns):
+                    rig.start_suite_log(files.path, ledger.suite_log)
                 folder.update_info(files.path, action_mask="action_mask" in rig.source.current.extras)
             state = replicate(state, rig.source.setup.mesh)
             trainer = Trainer(files.path, files.checkpoints, state, ledger, rig, stop)
+            callbacks = [*grid_writers(rig.recipe, rig.source.setup, lambda: trainer.state), *callbacks]
             reason = trainer.train([show, *callbacks] if show else callbacks)
         latest_is_best = trainer.latest_is_best()
         rig.close()
@@ -64,6 +68,10 @@ def _begin(rig: Rig) -> tuple[PyTree, Ledger]:
 
 
 def _restore(files: RunFiles, rig: Rig, checkpoint: Checkpoint) -> tuple[PyTree, Ledger]:
+    if isinstance(rig.source, ArchiveCollector):
+        if "archive" not in checkpoint.stores:
+            raise OneiroError("the checkpoint has no archive, and training cannot go on without it", "start a new run")
+        rig.source.archive.restore(checkpoint.stores["archive"])
     if not rig.source.restore(checkpoint.stores["lanes"]):
         warn(
             "repeating the open episodes from their seeds did not lead back to the same observations, so new "
@@ -104,6 +112,8 @@ def _conclude(files: RunFiles, rig: Rig, trainer: Trainer, latest_is_best: bool,
         report = play_goal(files, policy, recipe.protocol, stop=stop)
     evidence = describe_evidence(recipe, best, report, measure(files, state, rig.held) if rig.held else None)
     write_atomically(files.path / "evidence.json", to_json(evidence))
+    if hasattr(recipe.learner, "generator"):
+        write_grid(files.path / "media" / "samples.png", recipe.learner.generator(state), rig.source.setup)
     subject = evidence["env"] or Path(recipe.data.path if recipe.data else files.path.resolve()).name
     title = f"{recipe.algo_name} on {subject}, seed {recipe.seed}"
     draw_curve(files.path / "media" / "curve.png", title, read_metrics(files.path), evidence, offline=recipe.is_offline)

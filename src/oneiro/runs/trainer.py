@@ -12,6 +12,7 @@ import numpy as np
 
 from oneiro.core.errors import Interrupted, TrainingError, warn
 from oneiro.core.interfaces import PyTree, Stage
+from oneiro.envs.archive.collector import ArchiveCollector
 from oneiro.envs.faults import DIVERGED_FIX
 from oneiro.envs.sources import Tally
 from oneiro.numerics.trees import name_leaves
@@ -179,6 +180,8 @@ class Trainer:
         self._log.sync()
         source = self._rig.source
         stores = {"state": arrays, "lanes": source.save()}
+        if isinstance(source, ArchiveCollector):
+            stores["archive"] = source.archive.save()
         if starts := self._rig.starts(self.state):
             stores["starts"] = name_leaves(starts)
         self._checkpoints.save(self.ledger, stores, source.replay)

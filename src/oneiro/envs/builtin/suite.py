@@ -12,6 +12,7 @@ from oneiro.envs.builtin.tabular import bandit, twin_from_tables
 from oneiro.envs.games.bricks import Bricks
 from oneiro.envs.games.catch import Catch
 from oneiro.envs.games.key_door import KeyDoor
+from oneiro.envs.games.maze import Maze
 from oneiro.envs.settings import EnvSettings
 
 _TABULAR = ("FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "CliffWalkingSlippery-v1", "Taxi-v4")
@@ -20,6 +21,7 @@ _OUR_OWN: dict[str, Callable[..., Simulator]] = {
     "Bricks-v0": Bricks,
     "Catch-v0": Catch,
     "KeyDoor-v0": KeyDoor,
+    "Maze-v0": Maze,
 }
 _MAKERS: dict[str, Callable[..., Simulator]] = {
     **_OUR_OWN,
@@ -34,7 +36,7 @@ _MAKERS: dict[str, Callable[..., Simulator]] = {
 
 
 class _CompiledSuite:
-    """oneiro's own, in pure JAX: twins of Gymnasium's small tasks, a bandit and three games."""
+    """oneiro's own, in pure JAX: twins of Gymnasium's small tasks, a bandit and four games."""
 
     def names(self) -> Sequence[str]:
         return sorted(_MAKERS)

@@ -1,5 +1,6 @@
 """The `atari:` suite: the Arcade Learning Environment (Bellemare et al., 2013), as `atari:game`."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -87,6 +88,19 @@ class AtariGame(gymnasium.Env):
 
     def render(self) -> Any:
         return self._screens[0].copy()
+
+    def snapshot(self) -> bytes:
+        """A step draws both of the frames that are merged, unless it lasts for only one."""
+        screen = self._screens[0].tobytes() if self._rules.repeat == 1 else b""
+        return zlib.compress(bytes([self._held.value]) + screen + self._ale.cloneState().serialize(), 1)
+
+    def restore(self, snapshot: bytes) -> None:
+        content, start = zlib.decompress(snapshot), 1
+        self._held = type(self._held)(content[0])
+        if self._rules.repeat == 1:
+            start += self._screens[0].size
+            self._screens[0].flat = np.frombuffer(content[1:start], np.uint8)
+        self._ale.restoreState(type(self._switched_on)(content[start:]))
 
     def get_ram(self) -> np.ndarray:
         """Return the console's 128 bytes, whose addresses 0x80 to 0xFF are counted from 0."""

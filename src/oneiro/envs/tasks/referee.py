@@ -7,7 +7,7 @@ environment in NumPy and a compiled one in JAX.
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from oneiro.core.step import Array
+from oneiro.core.step import Array, Step
 from oneiro.envs.tasks.settings import BUILT_IN_SIGNALS, OUTCOMES, OWN_REWARD, Ending, Event, Reward, Task
 
 NUMBERS = SimpleNamespace(where=lambda condition, a, b: a if condition else b)
@@ -111,6 +111,13 @@ class Referee:
             # Infinity times 0 is NaN, so a clip cannot hide a simulator that has diverged.
             amount = where(amount < low, low, where(amount > high, high, amount)) + amount * 0
         return where(happened[source.when], amount, 0.0) if source.when else amount
+
+
+def earned(rows: Step) -> Array:
+    """Return the sum of each episode's rewards so far: a task's, or else the environment's own."""
+    if f"reward/{OWN_REWARD}" not in rows.extras:
+        return rows.extras["score"]
+    return sum(rows.extras[key] for key in sorted(rows.extras) if key.startswith("reward/"))
 
 
 def is_whole(extra: str) -> bool:
