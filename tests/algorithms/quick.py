@@ -35,4 +35,5 @@ QUICK = {
         "warmup_updates": 20,
         "capacity": 3000,
     },
+    "go-explore": {"lanes": 4, "explore_length": 20},
 }

@@ -56,6 +56,8 @@ ALGORITHMS: Registry[type[Algorithm]] = Registry(
         "a2c": "oneiro.algorithms.a2c:A2C",
         "bc": "oneiro.algorithms.bc:BC",
         "dreamer-v3": "oneiro.algorithms.dreamer_v3:DreamerV3",
+        "go-explore": "oneiro.algorithms.go_explore:GoExplore",
+        "jerk": "oneiro.algorithms.jerk:Jerk",
         "mappo": "oneiro.algorithms.mappo:MAPPO",
         "ppo": "oneiro.algorithms.ppo:PPO",
     },

@@ -16,7 +16,7 @@ from oneiro.core.spec import Spec
 from oneiro.data.recordings import Recordings
 from oneiro.data.starts import Starts, recorded_starts, starts_of
 from oneiro.envs.codec import Codec
-from oneiro.envs.collection import Collector, make_collector
+from oneiro.envs.collection import Collector
 from oneiro.envs.compiled import CompiledEnv
 from oneiro.envs.host import HostEnv
 from oneiro.envs.make import Factory, moved_to, open_env
@@ -26,6 +26,7 @@ from oneiro.runs import machine
 from oneiro.runs.data_intake import take_in
 from oneiro.runs.evaluation import open_for_evaluation
 from oneiro.runs.evidence import goal_task, open_goal_env
+from oneiro.runs.exploring import training_collector
 from oneiro.runs.feed import Feed
 from oneiro.runs.fine_tuning import Inheritance, inheritance
 from oneiro.runs.footprint import ReplayHome, fit_to_machine
@@ -128,7 +129,7 @@ def open_rig(
         if recordings and recipe.is_offline:
             source = stack.enter_context(contextlib.closing(Feed(recordings, recipe.learner.windows(setup), setup)))
         else:
-            source = make_collector(env, setup)  # type: ignore[arg-type]
+            source = training_collector(recipe, env, setup)  # type: ignore[arg-type]
         selector = Selector(recipe, setup, evaluator, held) if settings.eval_every and (evaluator or held) else None
         if settings.patience and not selector:
             raise OneiroError("trainer.patience needs something to evaluate on", "set data.validation above 0")
