@@ -136,6 +136,28 @@ def dream(
 
 
 @app.command()
+def sample(
+    run: RunPath,
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE|FOLDER", help="A .png grid or a folder; RUN/media/sample.png.")
+    ] = None,
+    count: Annotated[int | None, typer.Option(metavar="N", help="By default, four of each class.")] = None,
+    classes: Annotated[
+        list[str] | None, typer.Option("--class", metavar="NAME", help="May be repeated; the classes take turns.")
+    ] = None,
+    guidance: Annotated[float | None, typer.Option(metavar="X", help="1 is none; by default, the run's.")] = None,
+    sampler: Annotated[str | None, typer.Option(metavar="ddpm|ddim", help="By default, the run's.")] = None,
+    sampling_steps: Annotated[int | None, typer.Option(metavar="N", help="By default, the run's.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Decides the noise.")] = 0,
+    checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which model draws.")] = "best",
+    json: Json = False,
+) -> None:
+    """Draw pictures with a run of dit."""
+    options = {"count": count, "classes": classes, "seed": seed, "guidance": guidance, "sampler": sampler}
+    respond(json, "sampling", "sample", run, out, checkpoint, options | {"sampling_steps": sampling_steps})
+
+
+@app.command()
 def record(
     who: Annotated[str, typer.Argument(metavar="RUN|random", help="A run's agent, or random actions.")],
     out: Annotated[str, typer.Option(metavar="DATASET", help="A new folder, or a dataset to add to.")],

@@ -20,7 +20,7 @@ from oneiro.data.columns import pieces
 from oneiro.data.dataset import SKIP_FIX, Dataset, form_of, require_finite, typical, unlike, warn_of_skips
 from oneiro.data.reading import DataError, listing, reading
 
-_VERSION = 2
+_VERSION = 3
 _EPISODE = np.dtype([("start", "i8"), ("rows", "i8"), ("gap", "?"), ("terminated", "?"), ("instruction", "i4")])
 
 Converters = Mapping[str, tuple[str, Callable[[np.ndarray], np.ndarray]]]
@@ -40,13 +40,16 @@ class Cache:
     instructions: list[str]
     digest: str
     """Of the content, so it survives moving the dataset."""
+    label: np.ndarray | None = None
+    """Each row's index into `classes`, or -1."""
+    classes: tuple[str, ...] = ()
 
 
 def cached(dataset: Dataset, converters: Converters, settings: Any, *, skip_bad: bool) -> Cache:
     """`settings` must name all that the result depends on besides the dataset's files."""
     name = _hash([_VERSION, str(dataset.path.resolve()), settings, skip_bad])
     files = listing(dataset.path, deep=True) if dataset.path.is_dir() else [dataset.path]
-    stamp = _hash([(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files if file.exists()])
+    stamp = _hash([(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files if file.exists()])
     folder = platformdirs.user_cache_path("oneiro") / "datasets" / name
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -70,6 +73,7 @@ def cached(dataset: Dataset, converters: Converters, settings: Any, *, skip_bad:
 def _build(folder: Path, dataset: Dataset, converters: Converters, stamp: str, skip_bad: bool) -> None:
     folder.mkdir()
     instructions: dict[str, int] = {}
+    classes = dataset.about.classes
     episodes, skipped, rows, usual = [], [], 0, form_of(typical(dataset))
     with contextlib.closing(_Columns(folder)) as columns:
         for index in range(len(dataset)):
@@ -82,6 +86,9 @@ def _build(folder: Path, dataset: Dataset, converters: Converters, stamp: str, s
                 with reading(dataset.name(index)), columns.whole_or_nothing():
                     for name, piece in _pieces(episode, converters):
                         columns.append(name, piece)
+                    if classes:
+                        label = episode.label if episode.label in range(len(classes)) else -1
+                        columns.append("label/", np.full(episode.steps + 1, label, "i4"))
             except DataError as error:
                 if isinstance(error.__cause__, _Unwritable):
                     raise error.__cause__.args[0] from None
@@ -102,7 +109,8 @@ def _build(folder: Path, dataset: Dataset, converters: Converters, stamp: str, s
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").hexdigest())
     index_values = {"stamp": stamp, "rows": rows, "columns": columns.forms, "instructions": list(instructions)}
-    digest = _hash([digests, list(instructions)])
+    index_values |= {"classes": classes}
+    digest = _hash([digests, list(instructions), *classes])
     (folder / "index.json").write_text(json.dumps(index_values | {"skipped": skipped, "digest": digest}))
 
 
@@ -162,14 +170,14 @@ def _load(folder: Path, stamp: str) -> Cache:
     index = json.loads((folder / "index.json").read_text())
     if index["stamp"] != stamp:
         raise ValueError("the dataset has changed")
-    groups: dict[str, dict[str, np.ndarray]] = {"obs": {}, "prev_action": {}, "reward": {}}
+    groups: dict[str, dict[str, np.ndarray]] = {"obs": {}, "prev_action": {}, "reward": {}, "label": {}}
     for number, (name, (dtype, shape)) in enumerate(index["columns"].items()):
         group, _, key = name.partition("/")
         groups[group][key] = np.asarray(np.memmap(folder / str(number), dtype, "r", shape=(index["rows"], *shape)))
     episodes = np.fromfile(folder / "episodes", _EPISODE)
     warn_of_skips(index["skipped"], len(episodes))
     arrays = (groups["obs"], groups["prev_action"], groups["reward"].get(""), episodes)
-    return Cache(*arrays, index["instructions"], index["digest"])
+    return Cache(*arrays, index["instructions"], index["digest"], groups["label"].get(""), tuple(index["classes"]))
 
 
 def _hash(values: Any) -> str:

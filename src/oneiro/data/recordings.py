@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -23,13 +24,15 @@ class Recordings:
     """Some of the cache's records, which may be parts of its episodes."""
     instructed: bool = False
     """Whether rows come with their instruction even if all episodes have the same."""
+    classes: tuple[str, ...] | None = None
+    """The names that labels index, where those are not the dataset's own. Any other class becomes -1."""
 
     @property
     def recorded(self) -> Recorded:
         cache = self.cache
-        return Recorded(
-            bool(cache.prev_action), cache.reward is not None, self.instructed or len(cache.instructions) > 1
-        )
+        instructions = self.instructed or len(cache.instructions) > 1
+        classes = cache.classes if self.classes is None else self.classes
+        return Recorded(bool(cache.prev_action), cache.reward is not None, instructions, classes)
 
     @property
     def seen(self) -> np.ndarray:
@@ -39,9 +42,9 @@ class Recordings:
     def split(self, share: float) -> tuple[Self, Self]:
         """Return the episodes to train on and those held out. Of a single episode, the end is held out.
 
-        One without a step is in neither part.
+        One without a step is in neither part, unless all are single frames.
         """
-        episodes = self.episodes[self.episodes["rows"] > 1]
+        episodes = self.episodes[self.episodes["rows"] >= min(2, self.episodes["rows"].max())]
         if len(episodes) == 1 and 2 <= (rows := round(share * episodes["rows"][0])) <= episodes["rows"][0] - 2:
             head, tail = episodes.copy(), episodes.copy()
             head["rows"] -= rows
@@ -58,9 +61,7 @@ class Recordings:
         rows = self.episodes["rows"]
         # Starts are drawn as if a window could hang over either end, and are then moved inside.
         overhang = 0 if plan.observed else plan.length - 1
-        counts = (
-            np.maximum(0, rows - plan.observed) if plan.observed else np.where(rows > plan.length, rows, 1) + overhang
-        )
+        counts = np.maximum(0, rows - 1) if plan.observed else np.where(rows > plan.length, rows, 1) + overhang
         latest = counts - 1 if plan.observed else np.maximum(0, rows - plan.length)
         ends = np.cumsum(counts)
         zero = ends - counts + overhang
@@ -90,6 +91,8 @@ class Recordings:
         if self.recorded.instructions:
             codes = np.array([hashed_words(cache.instructions[index]) for index in records["instruction"][:, 0]])
             extras["instruction"] = codes[:, None].repeat(observed or length, 1)
+        if self.recorded.classes:
+            extras["label"] = self._labels[-1 if cache.label is None else cache.label[rows]] + np.zeros_like(rows, "i4")
         return Step(
             obs,
             {key: _where(moved, x.reshape(*rows.shape, *x.shape[1:])) for key, x in actions.items()},
@@ -99,6 +102,12 @@ class Recordings:
             last & records["terminated"],
             extras,
         )
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        """What each of the cache's labels becomes, and lastly what -1 does."""
+        places = {name: label for label, name in enumerate(self.recorded.classes)}
+        return np.array([*(places.get(name, -1) for name in self.cache.classes), -1], np.int32)
 
 
 def _where(kept: np.ndarray, values: np.ndarray) -> np.ndarray:

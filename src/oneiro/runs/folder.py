@@ -34,7 +34,7 @@ class _Info:
     reason: str | None
     steps: int
     has_env: bool
-    recorded: dict[str, bool] | None
+    recorded: dict[str, bool | list[str]] | None
     spaces: dict[str, Any]
     fixed_settings: dict[str, Any]
 

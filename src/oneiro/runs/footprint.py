@@ -43,7 +43,8 @@ def fit_to_machine(recipe: Recipe, setup: Setup, new_folder: Path | None, *, com
     """Refuse a run that is too large, and return its replay's home if it has one. A new run's disk is checked too."""
     algorithm, learner = recipe.algo, recipe.learner
     state = state_shapes(learner, setup)
-    product = partial(learner.policy, greedy=False) if hasattr(learner, "policy") else learner.world_model
+    product = next(getattr(learner, name) for name in ("policy", "world_model", "generator") if hasattr(learner, name))
+    product = partial(product, greedy=False) if hasattr(learner, "policy") else product
     weights = sum(x.size for x in jax.tree.leaves(jax.eval_shape(product, state)))
     working = algorithm.activation_bytes(setup) if hasattr(algorithm, "activation_bytes") else 0
     on_cpu = jax.default_backend() == "cpu"

@@ -69,9 +69,9 @@ def unseen(files: RunFiles, checkpoint: Checkpoint, data: Any = None) -> tuple[R
     recordings = take_in(chosen, recipe.original_env, files.codec).recordings
     if (needed := files.setup.recorded) and needed.actions and not recordings.recorded.actions:
         raise OneiroError(f"these recordings have no actions, and {path} needs them", "use recordings that have")
-    if recordings.episodes["rows"].max() < 2:
+    if recordings.episodes["rows"].max() < 2 and not hasattr(recipe.learner, "generator"):
         raise OneiroError(f"{chosen.path} holds single frames, so there is nothing to predict")
-    recordings = replace(recordings, instructed=bool(needed and needed.instructions))
+    recordings = replace(recordings, instructed=bool(needed and needed.instructions), classes=needed and needed.classes)
     digest = checkpoint.stores["lanes"].get("digest")
     if digest is None or digest.tobytes().hex() != recordings.cache.digest:
         if is_same_path and chosen.split == own["split"]:

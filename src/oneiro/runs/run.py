@@ -10,9 +10,9 @@ import gymnasium
 
 from oneiro.agents.agent import Agent
 from oneiro.agents.rescaled import rescaled
-from oneiro.core.errors import OneiroError
-from oneiro.core.interfaces import Policy, PyTree, Recorded, Setup, WorldModel
-from oneiro.core.settings import build
+from oneiro.core.errors import OneiroError, suggest
+from oneiro.core.interfaces import Generator, Policy, PyTree, Recorded, Setup, WorldModel
+from oneiro.core.settings import build, dump
 from oneiro.core.spaces import Choices, from_json
 from oneiro.data.starts import Starts, stored_starts
 from oneiro.envs.codec import Codec
@@ -27,6 +27,7 @@ from oneiro.runs.evaluation import require_spec
 from oneiro.runs.machine import configure_jax
 from oneiro.runs.metrics import read_metrics
 from oneiro.runs.recipe import resolve
+from oneiro.runs.sampling import ClassNames, Samples, sample
 from oneiro.runs.sheets import Sheet
 from oneiro.runs.states import state_shapes
 from oneiro.runs.storage import read_json
@@ -34,6 +35,7 @@ from oneiro.runs.task_agent import TaskAgent
 from oneiro.runs.yaml_files import read_yaml
 
 CheckpointChoice = Literal["best", "latest"] | int
+_SAMPLING = ("guidance", "sampler", "sampling_steps")
 
 
 class RunFiles:
@@ -113,9 +115,22 @@ class RunFiles:
             )
         return model, stored_starts(checkpoint.stores["starts"], self.codec.spec)
 
+    def generator(self, checkpoint: Checkpoint, **changes: Any) -> Generator:
+        """`changes` replace the algorithm's settings."""
+        learner: Any = self.recipe.learner
+        if not hasattr(learner, "generator"):
+            raise OneiroError(
+                f"{folder.shown(self.path)} was trained by {self.recipe.algo_name}, which draws no samples",
+                "train dit for that"
+                + "; to see this world model, use `oneiro dream`" * hasattr(learner, "world_model"),
+            )
+        return build(type(learner), dump(learner) | changes).generator(self.state(checkpoint))
+
     def policy(self, checkpoint: Checkpoint, *, greedy: bool) -> Policy:
+        path = folder.shown(self.path)
+        if not self.has_agent and hasattr(self.recipe.learner, "generator"):
+            raise OneiroError(f"{path} draws pictures, and has no agent", f"see some with `oneiro sample {path}`")
         if not self.has_agent:
-            path = folder.shown(self.path)
             raise OneiroError(
                 f"{path} fitted a world model to recordings, and has no agent",
                 f"train one inside the model, as in `oneiro train ppo env=dream:{path}`",
@@ -206,6 +221,25 @@ class Run:
         """Return the world model of a checkpoint. It draws what it is unsure of from a stream that `seed` fixes."""
         model, starts = self._files.world_model(self._files.checkpoint(checkpoint))
         return Model(model, self._files.codec, starts, seed)
+
+    def sample(
+        self,
+        count: int | None = None,
+        *,
+        classes: ClassNames = None,
+        seed: int = 0,
+        checkpoint: CheckpointChoice = "best",
+        **settings: Any,
+    ) -> Samples:
+        """Draw pictures of one class, or of several in turn, by default all. `settings` replace the run's own.
+
+        They are `guidance`, `sampler` and `sampling_steps`.
+        """
+        if unknown := [name for name in settings if name not in _SAMPLING]:
+            raise OneiroError(f"sampling has no setting {unknown[0]}", suggest(unknown[0], _SAMPLING))
+        changes = {name: value for name, value in settings.items() if value is not None}
+        generator = self._files.generator(self._files.checkpoint(checkpoint), **changes)
+        return sample(generator, self._files.setup, count, classes, seed)
 
 
 def load(path: str | os.PathLike[str]) -> Run:
