@@ -12,6 +12,7 @@ from jaxtyping import Array, Int
 from oneiro.core.interfaces import PyTree
 from oneiro.core.spec import Field, Spec
 from oneiro.core.step import Action, Step
+from oneiro.numerics.distributions import split_by_field
 
 
 class ActionSequence(eqx.Module):
@@ -69,12 +70,15 @@ def allowed(action: Action, step: Step, fields: Sequence[Field]) -> Action:
     """Replace each value that the row's mask forbids by the next that it allows."""
     if (mask := step.extras.get("action_mask")) is None:
         return action
-    (field,), chosen = fields, []
-    wanted, edges = action[field.key].reshape(len(mask), -1), np.cumsum((0, *field.classes))
-    for index, count in enumerate(field.classes):
-        distance = (jnp.arange(count) - wanted[:, index, None]) % count
-        chosen.append(jnp.where(mask[:, edges[index] : edges[index + 1]], distance, count).argmin(1))
-    return {field.key: jnp.stack(chosen, 1).reshape(-1, *field.shape)}
+    action = dict(action)
+    for field, part in zip(fields, split_by_field(mask, fields), strict=True):
+        wanted, edges, chosen = action[field.key].reshape(len(mask), -1), np.cumsum((0, *field.classes)), []
+        for index, count in enumerate(field.classes):
+            distance = (jnp.arange(count) - wanted[:, index, None]) % count
+            chosen.append(jnp.where(part[:, edges[index] : edges[index + 1]], distance, count).argmin(1))
+        if chosen:
+            action[field.key] = jnp.stack(chosen, 1).reshape(-1, *field.shape)
+    return action
 
 
 def _spread(uniform: Array, field: Field) -> Array:

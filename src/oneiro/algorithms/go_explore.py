@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from oneiro.agents.actor_critic import ActorCritic
 from oneiro.agents.on_policy import Learner
 from oneiro.agents.proximal import Proximal
 from oneiro.agents.sequences import ActionSequence, Wander
+from oneiro.agents.single import SingleAgent
 from oneiro.core.archive import ArchivePlan, Attempt, Cells, Place, Share
 from oneiro.core.interfaces import Metrics, Policy, Setup, Source, Stage
 from oneiro.core.settings import Count, Fraction, NonNegative, Positive
@@ -28,8 +28,10 @@ class Search(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GoExplore(Proximal):
+class GoExplore(SingleAgent, Proximal):
     """Go-Explore (Ecoffet et al., 2021). PPO's settings matter only with `robustify`."""
+
+    has_critic: ClassVar = False
 
     cells: Cells = field(default_factory=Cells)
     """What tells one [cell](#cells) from another."""
@@ -52,15 +54,8 @@ class GoExplore(Proximal):
     shortfall: NonNegative = 0.0
     """How much less than the trail such an episode may earn."""
 
-    @property
-    def is_open_loop(self) -> bool:
-        return not self.robustify
-
     def archive(self, setup: Setup) -> ArchivePlan:
         return ArchivePlan(cells=self.cells, megabytes=self.archive_megabytes, returns=True, longest=self.longest)
-
-    def new_model(self, setup: Setup, key: Array) -> ActorCritic:
-        return ActorCritic.create(setup, key=key, **self.design)
 
     def activation_bytes(self, setup: Setup) -> int:
         return super().activation_bytes(setup) if self.robustify else 0

@@ -103,7 +103,7 @@ class Memory(NamedTuple):
 class Jerk:
     """Just enough retained knowledge (Nichol et al., 2018)."""
 
-    is_open_loop: ClassVar = True
+    has_critic: ClassVar = False
 
     lanes: Count = 8
     """Environments stepped side by side. A vector environment brings its own number."""

@@ -2,17 +2,15 @@
 
 from dataclasses import dataclass, field
 
-from jaxtyping import Array
-
-from oneiro.agents.actor_critic import ActorCritic
 from oneiro.agents.proximal import Proximal
+from oneiro.agents.single import SingleAgent
 from oneiro.core.archive import ArchivePlan, Cells, Share
 from oneiro.core.interfaces import Setup
 from oneiro.core.settings import NonNegative, Positive
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPO(Proximal):
+class PPO(SingleAgent, Proximal):
     """Proximal policy optimisation (Schulman et al., 2017)."""
 
     curriculum: Share = 0.0
@@ -23,9 +21,6 @@ class PPO(Proximal):
     """What tells one [cell](#cells) from another, for those two."""
     archive_megabytes: Positive = 500.0
     """The memory that the archive may take. Beyond it, the most seen cells are dropped."""
-
-    def new_model(self, setup: Setup, key: Array) -> ActorCritic:
-        return ActorCritic.create(setup, key=key, **self.design)
 
     def archive(self, setup: Setup) -> ArchivePlan | None:
         if not (self.curriculum or self.novelty):

@@ -230,7 +230,7 @@ class Algorithm(Protocol):
     `activation_bytes(setup)` the memory that an update works in; `presets` maps the values of a `preset` setting
     to other defaults, and `compiler_options` go to XLA. `offline()` returns the `OfflineAlgorithm` that trains on
     recordings alone, and `needs_data` says that there is no other way. `archive(setup)` returns an `ArchivePlan`
-    or None, and `is_open_loop` says that the agent is a sequence of actions, which neither observes nor has a critic.
+    or None, and `has_critic = False` says that by default the agent tells no value.
     """
 
     @property

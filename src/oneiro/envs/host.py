@@ -8,7 +8,8 @@ import numpy as np
 from oneiro.core.errors import TrainingError
 from oneiro.core.step import Action, Step
 from oneiro.envs.backend import IDLE, STEP, Backend
-from oneiro.envs.faults import BAD_ACTION, DIVERGED_FIX, LaneError, lane_failure
+from oneiro.envs.faults import BAD_ACTION, DIVERGED_FIX, NO_ACTION, NO_ACTION_FIX, LaneError, lane_failure
+from oneiro.envs.masks import allows
 from oneiro.envs.seeds import next_seeds
 
 LONGEST_REPLAY = 100_000
@@ -98,9 +99,7 @@ class HostEnv:
         """Return the lanes whose episode has ended or whose mask forbids `action`."""
         if (mask := self.current.extras.get("action_mask")) is None:
             return self.current.last
-        starts = np.cumsum((0, *self.codec.spec.action[0].classes[:-1]))
-        chosen = starts + action["action"].reshape(self.lanes, -1)
-        return self.current.last | ~np.take_along_axis(mask, chosen, 1).all(1)
+        return self.current.last | ~allows(mask, action, self.codec.spec.action)
 
     def _position(self) -> dict[str, np.ndarray]:
         step = self.current
@@ -146,6 +145,10 @@ class HostEnv:
         extras = {"seed": seeds, "elapsed": elapsed, "score": score + reward}
         if added:
             extras.update(added)
+        if mask is None and self.codec.observed_mask.keys:
+            mask = self.codec.observed_mask(frame, last | np.equal(commands, IDLE))
+            for lane in np.flatnonzero(~np.any(mask, 1))[:1]:
+                raise lane_failure(lane, elapsed[lane], seeds[lane], NO_ACTION, NO_ACTION_FIX)
         if mask is not None:
             extras["action_mask"] = mask
         obs = self.codec.stack(self.current.obs or None, frame, first)

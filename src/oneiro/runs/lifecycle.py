@@ -25,7 +25,6 @@ from oneiro.runs.progress import Callback, show_progress
 from oneiro.runs.rig import Rig
 from oneiro.runs.run import Run, RunFiles
 from oneiro.runs.sampling import grid_writers, write_grid
-from oneiro.runs.states import first_state
 from oneiro.runs.storage import to_json, write_atomically
 from oneiro.runs.trainer import Trainer
 
@@ -62,7 +61,7 @@ def complete(
 def _begin(rig: Rig) -> tuple[PyTree, Ledger]:
     recipe, setup = rig.recipe, rig.source.setup
     rig.source.start(training_seeds(recipe.seed, setup.lanes))
-    state = first_state(recipe.learner, setup, recipe.seed)
+    state = rig.first_state()
     seconds = recipe.minutes and 60 * recipe.minutes
     return state, Ledger(recipe.trainer.horizon or recipe.steps, seconds, horizon_episodes=recipe.episodes)
 

@@ -123,7 +123,7 @@ class ArchiveCollector:
         return route
 
     def save(self) -> Arrays:
-        counts = np.array([self._seed, self._draws, getattr(self._ground, "returns", 0)])
+        counts = np.array([self._seed, self._draws, self._ground.returns])
         saved = {"counts": counts, "began": self.began.copy()} | self._visits.save()
         if self._plain:
             return saved | self._plain.save()
@@ -133,7 +133,7 @@ class ArchiveCollector:
         return saved | {"seed": rows.extras["seed"]} | store_places("lanes", places)
 
     def restore(self, saved: Arrays) -> bool:
-        self._seed, self._draws, self._ground.returns = saved["counts"].tolist()  # type: ignore[attr-defined]
+        self._seed, self._draws, self._ground.returns = saved["counts"].tolist()
         self.start(next_seeds(saved["seed"]))
         if self._plain and not self._plain.restore(saved):
             return False

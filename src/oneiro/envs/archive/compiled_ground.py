@@ -24,10 +24,10 @@ _STATE = "state"
 class CompiledGround:
     """Its rows hold the simulator's state among their extras, as a list of plain arrays."""
 
-    repeated = 0
+    repeated = returns = 0
 
     def __init__(self, env: CompiledEnv, setup: Setup, *, returns: bool) -> None:
-        self._env, self._setup, self._returns = env, setup, returns
+        self._env, self._setup, self._may_return = env, setup, returns
         self._reset, self._step = jax.jit(lambda seeds: _joined(env.reset(seeds))), jax.jit(self._pure_step)
         self._act = jax.jit(self._traced, static_argnums=0, compiler_options=dict(setup.compiler_options))
         example = jax.eval_shape(env.reset, np.zeros(env.lanes, np.int32))
@@ -95,7 +95,7 @@ class CompiledGround:
         env: Any = SimpleNamespace(step=step)
         source = TracedSource(env, self._setup, 0, (Position(None, now), Tally.before(now), jnp.full(4, -1), None))
         carry, rollout, _ = source.act(policy, carry, length)
-        return carry, source.cursor[0].step, rollout if self._returns else _stateless(rollout), source.cursor[2]
+        return carry, source.cursor[0].step, rollout if self._may_return else _stateless(rollout), source.cursor[2]
 
 
 def _joined(position: Position) -> Step:

@@ -18,6 +18,8 @@ Kept = tuple[bytes, bytes]
 class Ground(Protocol):
     repeated: int
     """The steps that have been taken only to return."""
+    returns: int
+    """The episodes that have begun at a place, where that decides how the next one gets there."""
 
     @property
     def current(self) -> Step: ...
