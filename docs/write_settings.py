@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from oneiro.core import settings
+from oneiro.core.archive import Cells
 from oneiro.core.registry import ALGORITHMS
 from oneiro.data.settings import DataSettings
 from oneiro.envs.settings import EnvSettings
@@ -49,6 +50,7 @@ def page() -> str:
         ("Rewards", Reward, ""),
         ("Levels", Level, ""),
         *((f"`{name}`", ALGORITHMS[name], "algo.") for name in ALGORITHMS.names()),
+        ("Cells", Cells, "algo.cells."),
         ("Schedules", Schedule, ""),
     ]
     return "\n".join([INTRODUCTION, *(section(*parts) for parts in sections)])

@@ -9,11 +9,13 @@ from pathlib import Path
 import pytest
 
 import oneiro
+from oneiro.checks.fitting import fitted
+from oneiro.checks.known_answers import LateReward
+from oneiro.checks.offline import record_for
 from oneiro.runs.goal import load_goal
 from oneiro.runs.recipe import resolve
 from oneiro.runs.sheets import load_sheet
 from tests.algorithms.quick import OFFLINE, ONLINE, QUICK, by_cost
-from tests.data.toys import dial_episodes, write
 
 ROOT = Path(__file__).parents[1]
 
@@ -23,7 +25,8 @@ def read(name):
 
 
 def undefined_metrics(run):
-    first_cells = "".join(re.findall(r"^\| (.*?) \|", read("docs/runs.md"), re.MULTILINE))
+    pages = "".join(read(page) for page in ROOT.glob("docs/*.md") if page.name != "settings.md")
+    first_cells = "".join(re.findall(r"^\| (.*?) \|", pages, re.MULTILINE))
     return {key for row in run.metrics() for key in row} - set(re.findall(r"`(.*?)`", first_cells))
 
 
@@ -45,6 +48,10 @@ def test_the_own_algorithm_example_learns():
     assert final_number("own_algorithm.py") > 150  # Random play scores 22.
 
 
+def test_the_own_network_example_learns():
+    assert final_number("own_network.py") > 150
+
+
 def test_the_settings_page_is_current():
     assert read("docs/settings.md") == runpy.run_path(ROOT / "docs" / "write_settings.py")["page"]()
 
@@ -52,15 +59,14 @@ def test_the_settings_page_is_current():
 @pytest.mark.parametrize("name", by_cost(ONLINE))
 def test_every_metric_is_defined(name):
     trainer = {"precision": "float16", "eval_every": 1000}
-    run = oneiro.train(
-        name, env="compiled:Bandit-v0", steps=1000, algo=QUICK.get(name, {}), trainer=trainer, quiet=True
-    )
+    env = fitted(name, LateReward)
+    run = oneiro.train(name, env=env, steps=1500, algo=QUICK.get(name, {}), trainer=trainer, quiet=True)
     assert undefined_metrics(run) == set()
 
 
 @pytest.mark.parametrize("name", by_cost(OFFLINE))
 def test_every_metric_of_training_on_recordings_is_defined(name):
-    data = write("data", dial_episodes(6))
+    data = record_for(name, Path("data"))
     run = oneiro.train(name, data=data, steps=2, algo=QUICK.get(name, {}), trainer={"eval_every": 1}, quiet=True)
     assert undefined_metrics(run) == set()
 

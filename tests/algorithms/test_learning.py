@@ -7,6 +7,7 @@ import pytest
 from gymnasium import spaces
 
 import oneiro
+from oneiro.checks.fitting import twins
 from oneiro.numerics.trees import name_leaves
 from oneiro.runs.run import files_of
 from tests.algorithms.quick import ONLINE, QUICK, by_cost
@@ -36,8 +37,9 @@ def test_half_precision_learns_and_keeps_float32_weights(precision):
 @pytest.mark.parametrize("name", by_cost(ONLINE))
 def test_two_devices_and_accumulation_give_the_same_updates_as_one_device(name):
     assert jax.local_device_count() == 2
-    plain = train(name, "compiled:CartPole-v1", 1500, "plain")
-    spread = train(name, "compiled:CartPole-v1", 1500, "spread", devices=2, accumulate=2)
+    env = twins(name)[0]
+    plain = train(name, env, 1500, "plain")
+    spread = train(name, env, 1500, "spread", devices=2, accumulate=2)
     assert spread.steps == plain.steps
     for key, expected in weights(plain).items():
         np.testing.assert_allclose(weights(spread)[key], expected, atol=2e-4, err_msg=key)

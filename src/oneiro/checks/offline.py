@@ -19,10 +19,16 @@ from oneiro.runs.training import resume, train
 _UPDATES = 60
 
 
-def _train(name: str, folder: Path, out: str, algo: dict[str, Any], **settings: Any) -> Run:
-    if not (data := folder / "data").exists():
+def record_for(name: str, data: Path) -> Path:
+    """Record random play in a form that the algorithm takes, unless that has been done."""
+    if not data.exists():
         env = fitted(name, LateReward)()
         list(record(env, EnvSettings(), RandomAgent(env.action_space), data, episodes=40, seed=0, max_steps=9))
+    return data
+
+
+def _train(name: str, folder: Path, out: str, algo: dict[str, Any], **settings: Any) -> Run:
+    data = record_for(name, folder / "data")
     trainer = {"eval_every": 25, "log_every": 10}
     return train(name, data=data, out=folder / out, steps=_UPDATES, algo=algo, trainer=trainer, quiet=True, **settings)
 

@@ -45,7 +45,7 @@ class EnvSettings(Problem):
     images: ImageLayout = "auto"
     """How to read observations with two or three axes; `none` takes them as plain numbers."""
     action_mask: bool = True
-    """Honour an [action mask](algorithms.md#action-masks) in `info` or in the observation."""
+    """Honour an [action mask](environments.md#action-masks) in `info` or in the observation."""
     batched: bool = True
     """Let a suite step all lanes in one native call, where it can. Such a run's resume starts new episodes."""
     workers: Whole = 0
