@@ -19,6 +19,7 @@ from oneiro.core.step import Action, Step
 from oneiro.nn.dense import MLP, Activation
 from oneiro.nn.encoder import Encoder
 from oneiro.nn.optimiser import Optimiser, OptimiserState, clipped
+from oneiro.nn.own_network import NetworkName, OwnNetwork, make_encoder
 from oneiro.numerics.distributions import ActionDistribution, action_noise
 from oneiro.numerics.moments import RunningMoments
 from oneiro.numerics.schedules import Schedule, Scheduled, value_at
@@ -38,7 +39,7 @@ class Plan(NamedTuple):
 class Clone(eqx.Module):
     """A `Policy` that predicts a chunk of actions, and looks again once it has taken `replan` of them."""
 
-    encoder: Encoder
+    encoder: Encoder | OwnNetwork
     actor: Actor
     moments: dict[str, RunningMoments]
     chunk: int = eqx.field(static=True)
@@ -100,6 +101,8 @@ class BC:
     """Environments side by side in an evaluation."""
     inputs: Names | None = None
     """The keys of the observation that the policy reads, with `*` for any text; by default all but `privileged*`."""
+    network: NetworkName | None = None
+    """The name of [your own network](algorithms.md#your-own-network), in place of the encoder of observations."""
     hidden: tuple[Count, ...] = (256, 256)
     """The widths of the hidden layers after the encoder."""
     activation: Activation = "relu"
@@ -126,7 +129,7 @@ class BC:
         if (self.replan or 0) > self.chunk:
             raise OneiroError(f"algo.replan is {self.replan}, more than the algo.chunk of {self.chunk}", "lower it")
         spec, (encoder_key, key) = setup.spec.select(self.inputs, "algo.inputs"), jax.random.split(key)
-        encoder = Encoder(spec.obs, setup.precision, key=encoder_key)
+        encoder = make_encoder(self.network, spec.obs, setup.precision, key=encoder_key)
         inputs, outputs = encoder.width + WIDTH * setup.recorded.instructions, sum(field.width for field in spec.action)
         mlp = MLP(inputs, self.hidden, self.chunk * outputs, activation=self.activation, output_gain=0.01, key=key)
         clone = Clone(

@@ -20,6 +20,8 @@ def columns(plan: ReplayPlan, spec: Spec, step: Step, carry: PyTree) -> dict[str
     """Return the shape and dtype of every column, for rows and a carry like these of all lanes."""
     slots = plan.capacity - plan.capacity % len(step.first)
     tables = {"rows": step._replace(obs=spec.newest_frame(step.obs))} | ({"carry": carry} if plan.keeps_carry else {})
+    if plan.prioritised:
+        tables["priority"] = step.reward
     return jax.tree.map(
         lambda x: jax.ShapeDtypeStruct((slots, *x.shape[1:]), jax.dtypes.canonicalize_dtype(x.dtype)), tables
     )

@@ -54,14 +54,13 @@ _details = jax.jit(lambda policy, *inputs: policy(*inputs)[2])
 def _bind(policy: Policy, structure: Any, inputs: list[Array]) -> tuple[Flat, Any]:
     """Return the policy as a function of flat inputs, and the structure of its carry and action."""
     weights, policy_structure = jax.tree.flatten(policy)
-    forms = tuple(tuple(map(_form, leaves)) for leaves in (weights, inputs))
+    forms = tuple(tuple([(x.shape, x.dtype) for x in leaves]) for leaves in (weights, inputs))
     bind, outputs = _prepare(policy_structure, structure, forms)
     return bind(weights), outputs
 
 
-def _form(array: Array) -> jax.ShapeDtypeStruct:
-    dtype = jax.dtypes.canonicalize_dtype(array.dtype, allow_extended_dtype=True)
-    return jax.ShapeDtypeStruct(array.shape, dtype)
+def _form(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype, allow_extended_dtype=True))
 
 
 @functools.lru_cache(maxsize=64)
@@ -70,12 +69,13 @@ def _prepare(policy_structure: Any, structure: Any, forms: Any) -> tuple[Callabl
     def act(weights: list[Array], inputs: list[Array]) -> PyTree:
         return policy_structure.unflatten(weights)(*structure.unflatten(inputs))[:2]
 
-    carry, action = act.eval_shape(*map(list, forms))
+    forms = [[_form(*leaf) for leaf in leaves] for leaves in forms]
+    carry, action = act.eval_shape(*forms)
     outputs, kept = jax.tree.structure((carry, action)), len(jax.tree.leaves(carry))
 
     def compiled(weights: Sequence[Array], inputs: Sequence[Array]) -> list[Array]:
         results = jax.tree.leaves(act(weights, inputs))
         return [*results[:kept], *map(np.array, results[kept:])]  # The carry stays on the device.
 
-    in_numpy = transcribe(lambda *flat: jax.tree.leaves(act(*flat)), *map(list, forms))
+    in_numpy = transcribe(lambda *flat: jax.tree.leaves(act(*flat)), *forms)
     return in_numpy or (lambda weights: functools.partial(compiled, weights)), outputs

@@ -1,7 +1,10 @@
 """Value targets from rollouts."""
 
+from types import ModuleType
+
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 
 def lambda_returns(
@@ -37,3 +40,20 @@ def discounted_returns(
         return target, target
 
     return lax.scan(back_up, value[-1], (one_step, carry_over), reverse=True)[1]
+
+
+def n_step_returns(
+    reward: Float[Array, "batch steps"],
+    last: Bool[Array, "batch steps"],
+    terminal: Bool[Array, "batch steps"],
+    discount: float,
+    xp: ModuleType,
+) -> tuple[Float[Array, " batch"], Float[Array, " batch"], Int[Array, " batch"]]:
+    """Return the discounted sum of rewards, the factor of the value that follows, and how many steps were taken.
+
+    The columns are the rows after the one that is acted on. Nothing past the first `last` among them counts.
+    """
+    taken = xp.cumsum(last, 1) == last
+    steps, powers = taken.sum(1), (discount ** np.arange(reward.shape[1] + 1)).astype(np.float32)
+    total = (xp.where(taken, reward, 0) * powers[:-1]).sum(1)
+    return total, xp.asarray(powers)[steps] * ~(terminal & taken).any(1), steps

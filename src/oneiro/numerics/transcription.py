@@ -31,6 +31,7 @@ _ELEMENTWISE = {
     "lt": "np.less({0}, {1})",
     "tanh": "np.tanh({0})",
     "exp": "np.exp({0})",
+    "log": "np.log({0})",
     "expm1": "np.expm1({0})",
     "sqrt": "np.sqrt({0})",
     "logistic": "0.5 + 0.5 * np.tanh(0.5 * {0})",
@@ -156,6 +157,8 @@ def _operation(equation: Any, inputs: list[_Value]) -> _Value:
             code = f"np.indices({shape}, '{result.dtype}')[{options['dimension']}]"
         case "argmax":
             code = f"{{0}}.argmax({options['axes'][0]}).astype('{result.dtype}')"
+        case "reduce_sum":
+            code = f"np.add.reduce({{0}}, {tuple(options['axes'])}, '{result.dtype}')"
         case "transpose":
             code = f"{{0}}.transpose({options['permutation']})"
         case "gather" if _picks_columns(equation):

@@ -1,7 +1,7 @@
 """Work out before a run starts whether it fits the machine, and where its replay will live."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from oneiro.core.errors import OneiroError, warn
 from oneiro.core.interfaces import PyTree, Setup
-from oneiro.core.replay import ReplayPlan
+from oneiro.core.replay import GoalRules, ReplayPlan
 from oneiro.core.spec import DTYPES
 from oneiro.core.step import Step, without_reports
 from oneiro.data.allocation import columns, host_ring, size_in_bytes, spilled
@@ -32,11 +32,13 @@ class ReplayHome:
     carry: PyTree
     budget: float
     on_device: bool
+    goals: GoalRules | None = None
 
     def empty(self, step: Step, folder: Path) -> Ring:
         """Return a replay on the host, for rows like `step`."""
         tables = columns(self.plan, self.setup.spec, without_reports(step), self.carry)
-        return host_ring(self.plan, self.setup.spec, self.setup.lanes, tables, self.budget, folder)
+        ring = host_ring(self.plan, self.setup.spec, self.setup.lanes, tables, self.budget, folder)
+        return replace(ring, goals=self.goals)
 
 
 def fit_to_machine(recipe: Recipe, setup: Setup, new_folder: Path | None, *, compiled: bool) -> ReplayHome | None:
@@ -92,7 +94,7 @@ def _check_replay(
     described = f"the replay of {round(filled * plan.capacity):,} rows takes {_size(filled * size)}"
     if folder is not None:
         free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
-        stale = (MOST_STORED - 1) * size_in_bytes(tables.get("carry"))
+        stale = (MOST_STORED - 1) * size_in_bytes((tables.get("carry"), tables.get("priority")))
         if (disk := filled * (size + stale + on_disk)) > free:
             raise OneiroError(
                 f"{described}, and with its checkpoints it needs {_size(disk)} of disk, where {_size(free)} are free",

@@ -1,0 +1,181 @@
+"""What SAC, TD3, DQN and IQL share: their common settings and state, and fitting a critic to targets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, Int
+
+from oneiro.agents.action_values import Actor, Critic, Features, Scales, ValuedPolicy
+from oneiro.agents.moves import Move, Moves
+from oneiro.core.interfaces import Metrics, PyTree, Setup
+from oneiro.core.replay import Transitions
+from oneiro.core.settings import Count, Fraction, Names, Positive
+from oneiro.nn.dense import MLP, Activation
+from oneiro.nn.optimiser import Optimiser, OptimiserState
+from oneiro.nn.own_network import NetworkName, make_encoder
+from oneiro.numerics.counter_noise import Words
+from oneiro.numerics.schedules import Scheduled, value_at
+
+# For each byte of an image, the convolutions and their gradients keep about twelve float32 numbers.
+_BYTES_PER_IMAGE_BYTE = 48
+
+
+class Learner(NamedTuple):
+    model: ValuedPolicy
+    slow_critic: Critic
+    own: PyTree
+    """What only one algorithm has, such as SAC's temperature."""
+    optimiser: dict[str, OptimiserState]
+    updates: Int[Array, ""]
+    key: Words
+
+
+class Batch(NamedTuple):
+    """Scaled transitions, with all the noise that an update needs, so that any cut of them gives the same result."""
+
+    seen: Transitions
+    move: Move
+    weight: Float[Array, " batch"]
+    """0 where there is no transition, and 1 on average."""
+    noise: Float[Array, "batch numbers"] | None = None
+    next_noise: Float[Array, "batch numbers"] | None = None
+
+    def mean(self, values: Float[Array, "*heads batch"]) -> Float[Array, ""]:
+        return (self.weight * values).mean()
+
+
+class Fitted(NamedTuple):
+    """What a step of the critic found for each transition, before it was taken."""
+
+    features: Features
+    error: Float[Array, " batch"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class QLearning:
+    """An algorithm that learns the value of actions from single transitions."""
+
+    # Left alone, XLA's CPU backend hands sums to a library, and first writes out every broadcast that feeds them.
+    compiler_options: ClassVar = (("xla_cpu_experimental_ynn_fusion_type", ""),)
+
+    inputs: Names | None = None
+    """The keys of the observation that the networks read, with `*` for any text; by default all but `privileged*`."""
+    network: NetworkName | None = None
+    """The name of [your own network](algorithms.md#your-own-network), in place of the encoder of observations."""
+    hidden: tuple[Count, ...] | None = None
+    """Layer widths of the actor and of each critic; by default [128, 128], or none for a choice from images alone."""
+    activation: Activation = "relu"
+    """The activation after each of those layers."""
+    normalise_observations: bool = True
+    """Standardise continuous observations by their running mean and variance, and clip them to ±10."""
+    normalise_rewards: bool = True
+    """Divide rewards by their running root mean square, so that their unit does not matter."""
+    discount: Fraction = 0.99
+    """How much a reward one step later is worth."""
+    return_steps: Count = 1
+    """How many rewards a target sums before it turns to the slow critic: the n of n-step returns."""
+    batch_size: Count = 128
+    """Transitions in each update."""
+    learning_rate: Scheduled = 1e-3
+    """Adam's step size."""
+    max_grad_norm: Positive | None = None
+    """The global norm that each network's gradient is clipped to."""
+    slow_critic_rate: Fraction = 0.01
+    """How far the slow critic, or target network, moves towards the critic."""
+    slow_critic_every: Count = 1
+    """Updates between those moves. With a rate of 1, it is a copy that is refreshed so often."""
+
+    def new_model(
+        self,
+        setup: Setup,
+        actor: Callable[[int, Moves, Array], Actor],
+        key: Array,
+        *,
+        heads: int,
+        duelling: bool = False,
+    ) -> ValuedPolicy:
+        """`actor` is built from the number of features, the moves and a key."""
+        fields, moves = setup.spec.select(self.inputs, "algo.inputs").obs, Moves(setup.spec.action)
+        encoder_key, critic_key, actor_key = jax.random.split(key, 3)
+        encoder = make_encoder(self.network, fields, setup.precision, key=encoder_key)
+        critic = Critic.create(encoder, moves, self.mlp(setup), heads=heads, duelling=duelling, key=critic_key)
+        scales = Scales.empty(fields, observations=self.normalise_observations, rewards=self.normalise_rewards)
+        return ValuedPolicy(critic, actor(encoder.width, moves, actor_key), scales, moves)
+
+    def new_learner(
+        self, model: ValuedPolicy, own: PyTree, trained: dict[str, PyTree], setup: Setup, key: Array
+    ) -> Learner:
+        """`trained` names the parameters that have an optimiser, besides the critic."""
+        optimiser = {name: self._optimiser(setup).init(x) for name, x in ({"critic": model.critic} | trained).items()}
+        return Learner(model, model.critic, own, optimiser, jnp.int32(0), jax.random.bits(key, (2,)))
+
+    def mlp(self, setup: Setup) -> Callable[[int, int, Array], MLP]:
+        """Return what builds a head. Its outputs start near 0."""
+        spec, hidden = setup.spec.select(self.inputs, "algo.inputs"), self.hidden
+        if hidden is None:
+            hidden = (128, 128) if any(f.kind != "image" for f in spec.obs) or Moves(spec.action).numbers else ()
+        return lambda inputs, outputs, key: MLP(
+            inputs, hidden, outputs, activation=self.activation, output_gain=0.01, key=key
+        )
+
+    def policy(self, state: Learner, *, greedy: bool) -> ValuedPolicy:
+        return state.model.replace(greedy=greedy)
+
+    def activation_bytes(self, setup: Setup) -> int:
+        """Return a rough count of what a gradient step keeps. Beside images, nothing else counts."""
+        image_bytes = sum(field.size for field in setup.spec.obs if field.kind == "image")
+        return _BYTES_PER_IMAGE_BYTE * image_bytes * self.batch_size // setup.pieces
+
+    def descend(
+        self,
+        name: str,
+        loss: Callable[[PyTree, PyTree], tuple[Array, Metrics]],
+        parameters: PyTree,
+        state: Learner,
+        batch: PyTree,
+        rates: PyTree,
+        setup: Setup,
+    ) -> tuple[PyTree, Learner, Metrics]:
+        """Take a step with the optimiser of this name. The caller puts the new parameters in their place."""
+        parameters, moved, metrics = self._optimiser(setup).step(loss, parameters, state.optimiser[name], batch, rates)
+        return parameters, state._replace(optimiser=state.optimiser | {name: moved}), metrics
+
+    def fit_critic(
+        self,
+        state: Learner,
+        batch: Batch,
+        next_value: Float[Array, " batch"],
+        setup: Setup,
+        progress: Array,
+        penalty: Callable[[Array], Array] = optax.l2_loss,
+    ) -> tuple[Learner, Fitted, Metrics]:
+        """Move every head towards r + γ `next_value`, and the slow critic towards the critic."""
+
+        def loss(critic: Critic, piece: tuple[Batch, Array]) -> tuple[Array, Metrics]:
+            batch, target = piece
+            features = critic.encoder(batch.seen.obs)
+            values = critic.of(features, batch.move)
+            fitted = Fitted(features, jnp.abs(values - target).mean(0))
+            return batch.mean(penalty(values - target)), {"q_value": batch.mean(values), "rows": fitted}  # type: ignore[dict-item]
+
+        rate, target = value_at(self.learning_rate, progress), batch.seen.reward + batch.seen.continuation * next_value
+        critic, state, metrics = self.descend("critic", loss, state.model.critic, state, (batch, target), rate, setup)
+        updates = state.updates + 1
+        slow_rate = self.slow_critic_rate * (updates % self.slow_critic_every == 0)
+        slow_critic = optax.incremental_update(critic, state.slow_critic, slow_rate)
+        state = state._replace(model=state.model.replace(critic=critic), slow_critic=slow_critic, updates=updates)
+        fitted, metrics["loss/value"] = metrics.pop("rows"), metrics.pop("loss/total")
+        metrics["q_value"] *= state.model.scales.reward
+        return state, fitted, metrics | {"learning_rate": rate}
+
+    def _optimiser(self, setup: Setup) -> Optimiser:
+        clipping = [optax.clip_by_global_norm(self.max_grad_norm)] if self.max_grad_norm else []
+        return Optimiser(setup, optax.flatten(optax.chain(*clipping, optax.scale_by_adam())))
+
+
+def mean_of_one(weight: Float[Array, "*updates batch"]) -> Float[Array, "*updates batch"]:
+    return weight / jnp.maximum(weight.mean(-1, keepdims=True), 1e-20)
