@@ -20,8 +20,19 @@ def by_cost(names):
     return [pytest.param(name, marks=cost_marks(name)) for name in names]
 
 
+_OFF_POLICY = {
+    "lanes": 8,
+    "rollout_length": 32,
+    "updates_per_step": 1 / 8,
+    "hidden": [32, 32],
+    "batch_size": 64,
+    "learning_rate": {"start": 3e-3, "end": 1e-4},
+    "slow_critic_rate": 0.05,
+    "capacity": 3000,
+}
 QUICK = {
     "bc": {"hidden": [32, 32], "chunk": 2, "batch_size": 32},
+    "dqn": _OFF_POLICY | {"prioritised": True},
     "dreamer-v3": {
         "lanes": 16,
         "units": 32,
@@ -36,4 +47,7 @@ QUICK = {
         "capacity": 3000,
     },
     "go-explore": {"lanes": 4, "explore_length": 20},
+    "iql": {"hidden": [32, 32], "batch_size": 32, "return_steps": 2},
+    "sac": _OFF_POLICY | {"temperature_learning_rate": 0.01},
+    "td3": _OFF_POLICY,
 }

@@ -132,8 +132,9 @@ def test_the_loss_has_a_ratio_and_an_advantage_for_each_agent_that_is_in_the_gam
     )
 
 
-def details_of(model):
-    call = jax.jit(lambda obs: model(None, Step(obs, {}, *[None] * 4, {}), model.noise(jax.random.key(0)))[2])
+def details_of(model, extras=None):
+    rest = ({}, None, np.zeros(1, bool), None, None, extras or {})
+    call = jax.jit(lambda obs: model(None, Step(obs, *rest), model.noise(jax.random.key(0)))[2])
     return lambda obs: jax.tree.map(np.asarray, call(obs))
 
 
@@ -160,16 +161,15 @@ def test_agents_are_top_level_keys_that_share_a_network_for_their_pictures_and_s
 
 
 @pytest.mark.parametrize("mapping", [None, (Member("both", ("b", "a"), ("a",)),)], ids=["by key", "renamed"])
-def test_an_observed_mask_is_obeyed_by_whichever_agent_takes_that_action(mapping):
+def test_a_mask_is_obeyed_by_whichever_agent_takes_that_action(mapping):
     obs = (Field("a/x", "continuous", (1,)), Field("b/action_mask", "discrete", (3,), (2,) * 3))
     spec = Spec(obs, (Field("a", "discrete", (), (2,)), Field("b", "discrete", (), (3,))))
     mask = np.array([[1, 0, 1], [0, 1, 0]], np.int32)
     model = random_model(MAPPO(mapping=mapping, hidden=(8,)), spec)
-    found = details_of(model)({"a/x": np.zeros((2, 1)), "b/action_mask": mask})
+    extras = {"action_mask": np.hstack([np.ones((2, 2)), mask]) > 0}
+    found = details_of(model, extras)({"a/x": np.zeros((2, 1)), "b/action_mask": mask})
     assert np.array_equal(found["probabilities/b"][:, 0] > 0, mask)
     assert (found["probabilities/a"] > 0).all()
-    with pytest.raises(OneiroError, match="b/action_mask has 3 entries for 4 actions"):
-        random_model(MAPPO(), Spec(obs, (spec.action[0], Field("b", "discrete", (), (4,)))))
 
 
 def test_one_policy_refuses_plain_observations_of_unequal_lengths():

@@ -69,7 +69,7 @@ def test_a_mask_that_allows_nothing_or_has_another_size_is_named():
 class Rotating:
     observation_space = spaces.Dict(action_mask=spaces.Box(0, 1, (3,)))
     action_space = spaces.Discrete(3)
-    time_limit = 2
+    time_limit = 3
 
     def reset(self, key):
         return jnp.int32(0)
@@ -84,9 +84,10 @@ class Rotating:
 def test_a_compiled_environment_reports_its_observed_mask():
     env = CompiledEnv(Rotating(), EnvSettings(), 1)
     positions = [env.reset(jnp.zeros(1, int))]
-    for _ in range(2):
+    for _ in range(3):
         positions.append(jax.jit(env.step)(positions[-1], {"action": jnp.zeros(1, int)}))
-    assert [each.step.extras["action_mask"][0].tolist() for each in positions] == [[1, 0, 0], [0, 1, 0], [1, 1, 1]]
+    masks = [each.step.extras["action_mask"][0].tolist() for each in positions]
+    assert masks == [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1]]
 
 
 def test_each_part_of_an_action_takes_its_own_mask():

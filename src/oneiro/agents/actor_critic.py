@@ -135,7 +135,7 @@ class AbstractActorCritic(eqx.Module):
     greedy: bool = eqx.field(static=True, default=False, kw_only=True)
 
     @abc.abstractmethod
-    def actions(self, features: Array, obs: dict[str, Array], mask: Array | None) -> Distribution: ...
+    def actions(self, features: Array, mask: Array | None) -> Distribution: ...
 
     @abc.abstractmethod
     def values(self, features: Array, obs: dict[str, Array]) -> Float[Array, "batch *agents"]: ...
@@ -172,7 +172,7 @@ class AbstractActorCritic(eqx.Module):
         self, features: Array, privileged: Array | None, obs: dict[str, Array], mask: Array | None
     ) -> tuple[Distribution, Float[Array, "batch *agents"]]:
         judged = features if privileged is None else jnp.concatenate([features, privileged], -1)
-        return self.actions(features, obs, mask), self.values(judged, obs)
+        return self.actions(features, mask), self.values(judged, obs)
 
     @property
     def fields(self) -> tuple[Field, ...]:
@@ -196,7 +196,7 @@ class AbstractActorCritic(eqx.Module):
         mask, (features, privileged) = step.extras.get("action_mask"), self.encode(step.obs)
         features, carry = self.recall(features, Past(carry, step.first[None]))
         if self.networks.privileged and privileged is None:
-            actions = self.actions(features, step.obs, mask)
+            actions = self.actions(features, mask)
             return carry, actions.sample(noise), actions.details()
         actions, values = self.heads(features, privileged, step.obs, mask)
         value = self.value_moments.restore(values.reshape(len(values), -1).mean(1))
@@ -225,7 +225,7 @@ class ActorCritic(AbstractActorCritic):
         networks = Networks(encoder, actor_head, critic, privileged, memory)
         return cls(networks, first_moments(design, spec), RunningMoments.empty())
 
-    def actions(self, features: Array, obs: dict[str, Array], mask: Array | None) -> ActionDistribution:
+    def actions(self, features: Array, mask: Array | None) -> ActionDistribution:
         return self.networks.actor(features, mask)
 
     def values(self, features: Array, obs: dict[str, Array]) -> Float[Array, " batch"]:

@@ -90,7 +90,6 @@ class Team(AbstractActorCritic):
         encoder, privileged = encoders(setup, encoder_key, _like_images(roles, spec) if shared else None)
         seen = columns(encoder.fields, encoder.widths, [role.observations for role in roles], spec.frames)
         driven = columns(spec.action, [field.width for field in spec.action], [role.actuators for role in roles])
-        _require_fitting_masks(spec)
         if shared and layout == "plain":
             _require_equal_inputs(seen)
         reads, fields = _laid_out(seen, layout), encoder.fields
@@ -111,11 +110,10 @@ class Team(AbstractActorCritic):
         networks = Networks(encoder, actor, critic, privileged if central else None)
         return cls(networks, first_moments(design, spec), RunningMoments.empty(), roles, spec)
 
-    def actions(self, features: Array, obs: dict[str, Array], mask: Array | None) -> TeamDistribution:
+    def actions(self, features: Array, mask: Array | None) -> TeamDistribution:
         variables = range(len(elements(self.spec.action)))
         owners = np.array([[variable in role.actuators for role in self.roles] for variable in variables])
-        allowed = self._allowed(obs, len(features)) if mask is None else mask
-        return TeamDistribution(self.networks.actor(features, allowed), owners)
+        return TeamDistribution(self.networks.actor(features, mask), owners)
 
     def values(self, features: Array, obs: dict[str, Array]) -> Float[Array, "batch agents"]:
         values, present = self.networks.critic(features), self._present(obs, len(features))
@@ -129,20 +127,6 @@ class Team(AbstractActorCritic):
     def _present(self, obs: dict[str, Array], batch: int) -> Bool[Array, "batch agents"]:
         frame = self.spec.newest_frame(obs)
         return jnp.stack([frame.get(f"{PRESENT}/{role.name}", jnp.ones(batch)) > 0 for role in self.roles], 1)
-
-    def _allowed(self, obs: dict[str, Array], batch: int) -> Bool[Array, "batch width"] | None:
-        """Join the masks that are observed, whichever agents the actions belong to."""
-        frame, widths = self.spec.newest_frame(obs), _mask_widths(self.spec)
-        if not any(key in frame for key in widths):
-            return None
-        masks = [frame.get(key, jnp.ones((batch, width))).reshape(batch, -1) > 0 for key, width in widths.items()]
-        return jnp.concatenate(masks, 1)
-
-
-def _mask_widths(spec: Spec) -> dict[str, int]:
-    """Return the observation that would mask each top-level key of the action, and how many entries it needs."""
-    groups = itertools.groupby(spec.action, lambda field: field.key.partition("/")[0])
-    return {f"{name}/action_mask": sum(field.width for field in fields) for name, fields in groups}
 
 
 def _laid_out(seen: list[list[int]], layout: Layout) -> Table:
@@ -173,10 +157,3 @@ def _require_equal_inputs(seen: list[list[int]]) -> None:
             f"one policy cannot read observations as they are when the agents have {sizes} inputs",
             "set algo.layout to padded or concatenated, or algo.policies to separate",
         )
-
-
-def _require_fitting_masks(spec: Spec) -> None:
-    sizes = {field.key: field.size // spec.frames for field in spec.obs}
-    for key, width in _mask_widths(spec).items():
-        if sizes.get(key, width) != width:
-            raise OneiroError(f"{key} has {sizes[key]} entries for {width} actions", "give it one for each")

@@ -55,11 +55,15 @@ ALGORITHMS: Registry[type[Algorithm]] = Registry(
     {
         "a2c": "oneiro.algorithms.a2c:A2C",
         "bc": "oneiro.algorithms.bc:BC",
+        "dqn": "oneiro.algorithms.dqn:DQN",
         "dreamer-v3": "oneiro.algorithms.dreamer_v3:DreamerV3",
         "go-explore": "oneiro.algorithms.go_explore:GoExplore",
+        "iql": "oneiro.algorithms.iql:IQL",
         "jerk": "oneiro.algorithms.jerk:Jerk",
         "mappo": "oneiro.algorithms.mappo:MAPPO",
         "ppo": "oneiro.algorithms.ppo:PPO",
+        "sac": "oneiro.algorithms.sac:SAC",
+        "td3": "oneiro.algorithms.td3:TD3",
     },
 )
 SUITES: Registry[Suite] = Registry(

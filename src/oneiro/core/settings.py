@@ -35,6 +35,14 @@ Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isin
 # What other libraries call our settings. Spelling alone would never suggest these.
 _OTHER_NAMES = {
     "batch_size": "minibatch_size",
+    "buffer_size": "capacity",
+    "dueling": "duelling",
+    "gradient_steps": "updates_per_step",
+    "learning_starts": "warmup_steps",
+    "prioritized": "prioritised",
+    "target_update_interval": "slow_critic_every",
+    "tau": "slow_critic_rate",
+    "train_freq": "rollout_length",
     "ent_coef": "entropy_weight",
     "gae_lambda": "trace_decay",
     "gamma": "discount",

@@ -78,7 +78,7 @@ def checked_outcome(
     if np.count_nonzero(finite := abs(reward) <= _LARGEST_FLOAT32) < len(reward):
         _require(finite, not_finite(None), NOT_FINITE_FIX)
     if mask is not None:
-        mask = mask | last[:, None]
+        mask = mask | (last & ~mask.any(1))[:, None]
         _require(mask.any(1), NO_ACTION, NO_ACTION_FIX)
     return Outcome(frame, reward, terminal, last, mask)
 

@@ -124,7 +124,7 @@ class CompiledEnv:
         extras = step.extras | (jax.vmap(self._extras)(state) if self._extras else {})
         if self._action_mask:
             mask = jax.vmap(self._action_mask)(state).reshape(self.lanes, self.codec.mask_size())
-            extras["action_mask"] = mask.astype(bool) | step.last[:, None]
+            extras["action_mask"] = mask.astype(bool) | (step.last & ~mask.any(1))[:, None]
         elif self.codec.observed_mask.keys:
             extras["action_mask"] = self.codec.observed_mask(frame, step.last, jnp)
         return Position(state, step._replace(obs=self.codec.stack(stacked, frame, step.first, jnp), extras=extras))

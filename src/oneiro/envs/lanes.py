@@ -84,7 +84,8 @@ class Lanes:
                     "with obs in the observation space",
                 ) from error
         if self._mask is not None:
-            self._mask[last] = True  # A finished lane needs no action, however long it then stays idle.
+            # A finished lane needs no action, however long it then stays idle.
+            self._mask[last & ~self._mask.any(1)] = True
         outcome = checked_outcome(self.codec, self._raw, reward, terminal, last, self._mask)
         return outcome._replace(extras=_columns(self._reports)) if self._reports else outcome
 

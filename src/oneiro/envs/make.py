@@ -110,6 +110,16 @@ def open_single(
         yield env
 
 
+@contextlib.contextmanager
+def open_bare(settings: EnvSettings, factory: Factory | None, run_folder: Path | None) -> Iterator[Any]:
+    """Open one environment or simulator as it is made, with nothing around it."""
+    made = _make(_resolve(settings, factory, run_folder))
+    try:
+        yield made
+    finally:
+        getattr(made, "close", list)()
+
+
 def split_env(env: Any, known_id: str | None = None) -> tuple[str | None, Factory | None]:
     """Return what a user gave as `env` as an id or as a factory. The class that `known_id` names is that id."""
     if isinstance(env, str):

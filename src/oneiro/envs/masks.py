@@ -33,7 +33,7 @@ class ObservedMask:
             self._rows, self._widths[_NAME] = space.rows["action"] - own.start, int(own.n)
 
     def __call__(self, frame: dict[str, Array], last: Array, xp: ModuleType = np) -> Array | None:
-        """Return what each lane may do, given one frame of each observation. After the end, anything."""
+        """Return what each lane may do, given one frame of each observation. At the end, anything if nothing is."""
         if not self.keys:
             return None
         self.check()
@@ -41,7 +41,8 @@ class ObservedMask:
             frame[key].reshape(len(last), -1) > 0.5 if key in self.keys else xp.ones((len(last), width), bool)
             for key, width in self._widths.items()
         ]
-        return xp.concatenate(parts, 1)[:, self._rows] | last[:, None]
+        mask = xp.concatenate(parts, 1)[:, self._rows]
+        return mask | (last & ~mask.any(1))[:, None]
 
     def check(self) -> None:
         for key in self.keys:

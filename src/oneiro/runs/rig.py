@@ -18,6 +18,7 @@ from oneiro.data.starts import Starts, recorded_starts, starts_of
 from oneiro.envs.codec import Codec
 from oneiro.envs.collection import Collector
 from oneiro.envs.compiled import CompiledEnv
+from oneiro.envs.goal_rules import open_goal_rules
 from oneiro.envs.host import HostEnv
 from oneiro.envs.make import Factory, moved_to, open_env
 from oneiro.envs.settings import EnvSettings, Problem
@@ -112,6 +113,9 @@ def open_rig(
         precision = recipe.trainer.precision
         setup = Setup(codec.spec, recipe.algo.lanes, precision, settings.accumulate, mesh, options, recorded)
         replay_home = fit_to_machine(recipe, setup, new_folder, compiled=isinstance(env, CompiledEnv))
+        if replay_home and replay_home.plan.hindsight:
+            goals = stack.enter_context(open_goal_rules(recipe.env, factory, home, codec))
+            replay_home = replace(replay_home, goals=goals)
         _warn_of_guesses(codec, recipe.env)
         inherited = inheritance(recipe, setup) if is_new else None
 
