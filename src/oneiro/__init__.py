@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from oneiro.data.joining import Batch, join
     from oneiro.envs.make import make_env
     from oneiro.models.model import Model
+    from oneiro.runs.data_evaluation import evaluate_on_data
     from oneiro.runs.evaluation import Report
-    from oneiro.runs.evidence import evaluate, evaluate_on_data
+    from oneiro.runs.evidence import evaluate
     from oneiro.runs.progress import Progress
     from oneiro.runs.run import Run, load
     from oneiro.runs.sampling import Samples
@@ -60,8 +61,9 @@ _MODULES = {
     "data.joining": ("Batch", "join"),
     "envs.make": ("make_env",),
     "models.model": ("Model",),
+    "runs.data_evaluation": ("evaluate_on_data",),
     "runs.evaluation": ("Report",),
-    "runs.evidence": ("evaluate", "evaluate_on_data"),
+    "runs.evidence": ("evaluate",),
     "runs.progress": ("Progress",),
     "runs.run": ("Run", "load"),
     "runs.sampling": ("Samples",),

@@ -103,9 +103,14 @@ class DiT:
 
     def init(self, setup: Setup, key: Array) -> Learner:
         assert setup.recorded is not None
-        shape, (key, network_key) = self._picture(setup).shape, jax.random.split(key)
-        sizes = {"patch_size": self._patch(shape), "width": self.width, "layers": self.layers, "heads": self.heads}
-        denoiser = Denoiser(shape, len(setup.recorded.classes), **sizes, precision=setup.precision, key=network_key)
+        field, (key, network_key) = self._picture(setup), jax.random.split(key)
+        sizes = {
+            "patch_size": self._patch(field.shape),
+            "width": self.width,
+            "layers": self.layers,
+            "heads": self.heads,
+        }
+        denoiser = Denoiser(field, len(setup.recorded.classes), **sizes, precision=setup.precision, key=network_key)
         return Learner(denoiser, denoiser, self._optimiser(setup).init(denoiser), jnp.int32(0), key)
 
     def windows(self, setup: Setup) -> WindowPlan:

@@ -89,6 +89,14 @@ def evaluate(
     data: Data = None,
     context: Annotated[int | None, typer.Option(metavar="N", help="With --data, rows seen first: 4.")] = None,
     horizon: Annotated[int | None, typer.Option(metavar="N", help="With --data, steps predicted: 15.")] = None,
+    samples: Annotated[int | None, typer.Option(metavar="N", help="With --data, the most windows: 256.")] = None,
+    networks: Annotated[
+        list[str] | None,
+        typer.Option("--network", metavar="hf://OWNER/NAME|PATH", help="Weights for perceptual and Fréchet distances."),
+    ] = None,
+    agent: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Compare this agent's return in the dream and for real.")
+    ] = None,
     skip_bad: SkipBad = False,
     split: Split = None,
     episode_length: EpisodeLength = None,
@@ -100,7 +108,8 @@ def evaluate(
     """
     playing = {"goal": goal, "env": env, "episodes": episodes, "actions": actions}
     section = {"path": data, "skip_bad": skip_bad or None, "split": split, "episode_length": episode_length}
-    respond(json, "judging", "evaluate", run, checkpoint, playing, section, {"context": context, "horizon": horizon})
+    reach = {"context": context, "horizon": horizon, "samples": samples, "networks": networks or None, "agent": agent}
+    respond(json, "judging", "evaluate", run, checkpoint, playing, section, reach)
 
 
 @app.command()

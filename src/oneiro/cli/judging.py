@@ -7,12 +7,14 @@ from oneiro.cli.summary import (
     describe_measures,
     describe_score,
     describe_verdict,
+    network_rows,
     prediction_table,
     task_rows,
     task_scores,
 )
 from oneiro.core.errors import OneiroError, suggest
 from oneiro.runs import evidence
+from oneiro.runs.data_evaluation import evaluate_on_data
 from oneiro.runs.evaluation import Report
 from oneiro.runs.folder import shown
 from oneiro.runs.run import Run, RunFiles, checkpoint_choice, files_of
@@ -22,6 +24,8 @@ _MOST_DIFFERENCES = 10
 
 def evaluate(run: str, checkpoint: str, playing: dict[str, Any], *measuring: dict[str, Any]) -> Answer:
     section, reach, given = ({k: v for k, v in options.items() if v is not None} for options in (*measuring, playing))
+    if "agent" in reach:
+        reach |= {name: given.pop(name) for name in ("env", "episodes") if name in given}
     if given and (section or reach):
         raise OneiroError(
             f"--{next(iter(given))} is for playing, and --data and its options for recordings", "give one or the other"
@@ -30,7 +34,7 @@ def evaluate(run: str, checkpoint: str, playing: dict[str, Any], *measuring: dic
     can_play = files.has_agent and (files.info["has_env"] or files.recipe.original_env.id)
     if given or (can_play and not (section or reach)):
         return _play(files, checkpoint, **playing)
-    report = evidence.evaluate_on_data(run, section or None, checkpoint=checkpoint_choice(checkpoint), **reach)
+    report = evaluate_on_data(run, section or None, checkpoint=checkpoint_choice(checkpoint), **reach)
     answer = {"run": str(shown(files.path)), "steps": Run(files).steps, "mean_return": None, "passed": None} | report
     which = "held-out " * report["held_out"]
     rows = [
@@ -39,7 +43,18 @@ def evaluate(run: str, checkpoint: str, playing: dict[str, Any], *measuring: dic
             "measured",
             f"{report['episodes']:,} {which}episode{'s' * (report['episodes'] != 1)}{describe_measures(report)}",
         ),
+        *network_rows(report),
     ]
+    if returns := report.get("returns"):
+        spread = " (95%: {:.4g} to {:.4g})".format(*returns["gap_interval"]) if returns["gap_interval"] else ""
+        rows += [
+            ("agent", f"{returns['agent']}, in {returns['episodes']:,} episode{'s' * (returns['episodes'] != 1)} each"),
+            (
+                "return",
+                "{dream:.4g} in the dream and {real:.4g} for real: a gap of {gap:.4g}".format(**returns) + spread,
+            ),
+            ("length", "{dream_length:.4g} in the dream and {real_length:.4g} for real".format(**returns)),
+        ]
     return Answer(answer, "\n\n".join(filter(None, [table(rows), prediction_table(report)])))
 
 

@@ -24,11 +24,18 @@ _MEASURES = {
     "baseline_psnr": "  the better baseline",
     "shuffled_psnr": "  with shuffled actions",
     "predicts_well": "  predicts well",
+    "ssim": "SSIM",
+    "baseline_ssim": "  the better baseline",
     "error": "error in deviations",
     "baseline_error": "  the better baseline",
     "shuffled_error": "  with shuffled actions",
+    "action_accuracy": "action accuracy (chance 0.5)",
     "reward_error": "reward error",
     "baseline_reward_error": "  the median reward",
+    "reward_accuracy": "reward accuracy, balanced",
+    "baseline_reward_accuracy": "  a constant guess",
+    "end_accuracy": "end accuracy, balanced",
+    "baseline_end_accuracy": "  a constant guess",
 }
 
 
@@ -74,9 +81,31 @@ def summarise(run: Run) -> Answer:
 
 
 def describe_measures(report: dict[str, Any]) -> str:
-    return "".join(
-        f", {name.replace('_', ' ')} {value:.4g}" for name, value in report.items() if isinstance(value, float)
-    )
+    elsewhere = _network_labels(report)
+    numbers = {name: value for name, value in report.items() if isinstance(value, float) and name not in elsewhere}
+    return "".join(f", {name.replace('_', ' ')} {value:.4g}" for name, value in numbers.items())
+
+
+def network_rows(report: dict[str, Any]) -> list[tuple[str, str]]:
+    """Name each pretrained network, give its numbers that have no horizon, and say which rest on too little."""
+    rows = []
+    for network in report.get("networks", ()):
+        rows.append(("network", f"{network['network']} from {network['source']}"))
+        for name, about in network["measures"].items():
+            value, baseline = report[name], report.get(f"baseline_{name}")
+            words = [f"{value:.4g}"] if isinstance(value, float) else []
+            words += [f"the better baseline {baseline:.4g}"] if isinstance(baseline, float) else []
+            if about.get("too_few_samples"):
+                words.append(f"too few samples: {about['samples']:,} for {about['features']:,} features")
+            rows += [("", f"{name}: {'; '.join(words)}")] * bool(words)
+    return rows
+
+
+def _network_labels(report: dict[str, Any]) -> dict[str, str]:
+    names = [name for network in report.get("networks", ()) for name in network["measures"]]
+    return {
+        key: label for name in names for key, label in ((name, name), (f"baseline_{name}", "  the better baseline"))
+    }
 
 
 def prediction_table(report: dict[str, Any]) -> str:
@@ -87,11 +116,16 @@ def prediction_table(report: dict[str, Any]) -> str:
         {step for step in (1, 2, 5, 10, 20, 50) if step < len(report["horizon"])} | {report["horizon"][-1]}
     )
     rows = [(f"steps after seeing {report['context']}", *map(str, shown_steps))]
-    for name, label in _MEASURES.items():
-        if values := report.get(name):
-            cells = (values[step - 1] for step in shown_steps)
-            rows.append((label, *(("yes" if x else "no") if isinstance(x, bool) else f"{x:.3g}" for x in cells)))
+    for name, label in (_MEASURES | _network_labels(report)).items():
+        if isinstance(values := report.get(name), list):
+            rows.append((label, *(_cell(values[step - 1]) for step in shown_steps)))
     return table(rows)
+
+
+def _cell(value: float | None) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value is None else f"{value:,.0f}" if value >= 999.5 else f"{value:.3g}"
 
 
 def describe_score(mean: float, interval: Sequence[float] | None, episodes: int, goal: Goal) -> str:

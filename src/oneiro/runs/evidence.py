@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,6 @@ from oneiro.runs.evaluation import Report, open_for_evaluation, play, warn_of_cu
 from oneiro.runs.folder import shown
 from oneiro.runs.goal import Actions, Goal, load_goal
 from oneiro.runs.held_out import measure, unseen
-from oneiro.runs.prediction import CONTEXT, HORIZON
 from oneiro.runs.recipe import Recipe
 from oneiro.runs.run import CheckpointChoice, Run, RunFiles, files_of
 from oneiro.runs.sheets import flatten
@@ -46,29 +45,6 @@ def evaluate(
     """
     files = files_of(run)
     return evaluate_checkpoint(files, files.checkpoint(checkpoint), env, goal, episodes, actions)
-
-
-def evaluate_on_data(
-    run: RunLike,
-    data: str | os.PathLike[str] | Mapping[str, Any] | None = None,
-    *,
-    context: int = CONTEXT,
-    horizon: int = HORIZON,
-    checkpoint: CheckpointChoice = "best",
-) -> dict[str, Any]:
-    """Measure how well a run predicts recordings: a path, a `data` section, or by default its own held-out episodes."""
-    files = files_of(run)
-    settings.build(_Reach, {"context": context, "horizon": horizon})
-    loaded = files.checkpoint(checkpoint)
-    held, is_own = unseen(files, loaded, data)
-    report = measure(files, files.state(loaded), held, context, horizon)
-    return {"checkpoint": {"step": loaded.ledger.steps, "sha256": loaded.sha256}, "held_out": is_own} | report
-
-
-@dataclass
-class _Reach:
-    context: settings.Count
-    horizon: settings.Count
 
 
 def evaluate_checkpoint(
@@ -185,6 +161,8 @@ def verify(run: RunLike, *, env: str | Factory | None = None) -> tuple[Report | 
         if not is_own:
             return report, ["the recordings are not those that the run trained on"]
         held_out = measure(files, files.state(checkpoint), held)
+        # Evidence may be older than some of the measures.
+        held_out = {name: value for name, value in held_out.items() if name in stored["held_out"]}
     said, found = _by_name(stored), _by_name(describe_evidence(files.recipe, checkpoint, report, held_out))
     names = [name for name in found | said if name != "format" and not _same(said.get(name), found.get(name))]
     return report, [f"{name}: the evidence says {said.get(name)}, the repeat {found.get(name)}" for name in names]

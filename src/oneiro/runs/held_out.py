@@ -1,7 +1,7 @@
 """Measure a run on recordings that it did not train on."""
 
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from oneiro.core.errors import OneiroError, warn
-from oneiro.core.interfaces import OfflineAlgorithm, PyTree, Setup
+from oneiro.core.interfaces import Generator, OfflineAlgorithm, PyTree, Setup
 from oneiro.core.settings import build, dump
 from oneiro.data.recordings import Recordings
 from oneiro.data.settings import DataSettings
@@ -18,8 +18,10 @@ from oneiro.envs.sources import compiled
 from oneiro.runs.checkpoints import Checkpoint
 from oneiro.runs.data_intake import take_in
 from oneiro.runs.folder import shown
-from oneiro.runs.prediction import CONTEXT, HORIZON, prediction_quality
+from oneiro.runs.network_measures import Judge, joined_reports
+from oneiro.runs.prediction import CONTEXT, HORIZON, WINDOWS, prediction_quality, spread_over
 from oneiro.runs.run import RunFiles
+from oneiro.runs.sampling import draw
 
 _BATCHES = 8
 
@@ -33,7 +35,13 @@ def validation_metrics(learner: OfflineAlgorithm, state: PyTree, setup: Setup, h
 
 
 def measure(
-    files: RunFiles, state: PyTree, held: Recordings, context: int = CONTEXT, horizon: int = HORIZON
+    files: RunFiles,
+    state: PyTree,
+    held: Recordings,
+    context: int = CONTEXT,
+    horizon: int = HORIZON,
+    samples: int = WINDOWS,
+    judges: Sequence[Judge] = (),
 ) -> dict[str, Any]:
     learner: Any = files.recipe.learner
     report: dict[str, Any] = {"episodes": len(held.episodes)}
@@ -44,8 +52,22 @@ def measure(
         and hasattr(model := learner.world_model(state), "decode")
         and held.seen.max() > 1
     ):
-        report |= prediction_quality(model, held, context, horizon)
-    return report
+        return report | prediction_quality(model, held, context, horizon, samples, judges)
+    if judges and not hasattr(learner, "generator"):
+        raise OneiroError(f"{shown(files.path)} predicts no pictures of these recordings", "give no network")
+    return report | (_sample_quality(learner.generator(state), files.setup, held, samples, judges) if judges else {})
+
+
+def _sample_quality(
+    generator: Generator, setup: Setup, held: Recordings, samples: int, judges: Sequence[Judge]
+) -> dict[str, Any]:
+    """Compare some real pictures with as many drawn ones, of the same classes."""
+    rows = held.read(*spread_over(held.seen, samples, np.random.default_rng(0)), 1)
+    labels = rows.extras["label"][:, 0] if "label" in rows.extras else np.full(len(rows.first), -1)
+    pictures = {"real": rows.obs[generator.field.key][:, 0], "model": draw(generator, setup, labels, 0)}
+    for judge in judges:
+        judge.add({name: {generator.field.key: x[None]} for name, x in pictures.items()})
+    return joined_reports(judges)
 
 
 def unseen(files: RunFiles, checkpoint: Checkpoint, data: Any = None) -> tuple[Recordings, bool]:

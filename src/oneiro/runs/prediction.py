@@ -1,77 +1,99 @@
 """How well a world model predicts recorded episodes, by horizon and beside what needs no model."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from oneiro.core.errors import OneiroError
-from oneiro.core.interfaces import WorldModel
+from oneiro.core.interfaces import PyTree, WorldModel
 from oneiro.core.spec import Field
+from oneiro.core.step import Step
 from oneiro.data.recordings import Recordings
 from oneiro.models.rollouts import encode, require_decoder, rollout
+from oneiro.numerics.similarity import SSIM_WINDOW, ssim
 from oneiro.numerics.trees import swap_axes
+from oneiro.runs.network_measures import Judge, joined_reports
 
-CONTEXT, HORIZON = 4, 15
-_WINDOWS, _AT_ONCE, _TYPICAL_ROWS = 256, 32, 256
+CONTEXT, HORIZON, WINDOWS = 4, 15, 256
+_AT_ONCE, _TYPICAL_ROWS, _MOST_REWARDS = 32, 256, 16
 _ROUNDING = 1 / 12
 """The squared error of rounding to whole levels. As a floor, it keeps an exact frame's PSNR finite, at 58.9 dB."""
 _ABOVE_BASELINE, _LOST_TO_SHUFFLING = 3, 2
 
+Tables = dict[tuple[str, str], np.ndarray]
+"""(time, windows) arrays, by what was measured and whose guess it was."""
 
-def prediction_quality(model: WorldModel, recordings: Recordings, context: int, horizon: int) -> dict[str, Any]:
+
+def prediction_quality(
+    model: WorldModel,
+    recordings: Recordings,
+    context: int,
+    horizon: int,
+    windows: int = WINDOWS,
+    judges: Sequence[Judge] = (),
+) -> dict[str, Any]:
     """Show the model `context` rows of some windows, then only their actions. Every list has one entry a horizon."""
     require_decoder(model)
-    seen, random = recordings.seen, np.random.default_rng(0)
+    seen, spec, random = recordings.seen, recordings.spec, np.random.default_rng(0)
     if seen.max() < 2:
         raise OneiroError("no episode has two observations, so there is nothing to predict")
     # Every horizon is measured on the same windows, so they are no longer than half of the episodes.
     typical = int(np.quantile(seen[seen > 1], 0.5, method="higher"))
     context = min(context, max(typical // 2, typical - horizon))
     horizon = min(horizon, typical - context)
-    episode, offset = _spread(np.maximum(0, seen - context - horizon + 1), _WINDOWS, random)
+    episode, offset = spread_over(np.maximum(0, seen - context - horizon + 1), windows, random)
 
-    spec = recordings.spec
     fields = [field for field in spec.obs if field in model.spec.obs]
-    usual = spec.newest_frame(recordings.read(*_spread(seen, _TYPICAL_ROWS, random), 1).obs)
-    median, spread = ({f.key: reduce(usual[f.key], 0) for f in fields} for reduce in (np.median, np.std))
-    acts = model.spec.actions == "real" and recordings.recorded.actions
-    errors: dict[tuple[str, str], list[np.ndarray]] = {}
-    for start in range(0, len(episode), _AT_ONCE):
-        # The last group is filled up, so that nothing is compiled twice.
-        group, count = np.arange(start, start + _AT_ONCE) % len(episode), min(_AT_ONCE, len(episode) - start)
-        rows = swap_axes(recordings.read(episode[group], offset[group], context + horizon)._replace(extras={}))
-        past, future = (jax.tree.map(lambda x, part=part: x[part], rows) for part in np.s_[:context, context:])
-        seeing, dreaming = jax.random.split(jax.random.key(start))
-        state = encode(model, model.initial(_AT_ONCE), past, seeing)
-        dream = rollout(model, state, future.prev_action, dreaming)[1]
-        guesses = {
-            "model": spec.newest_frame(dream.obs),
-            "last": {key: x[-1] for key, x in spec.newest_frame(past.obs).items()},
-            "median": median,
-        }
-        if acts:
+    pictures = [field.key for field in fields if field.kind == "image"]
+    usual = spec.newest_frame(recordings.read(*spread_over(seen, _TYPICAL_ROWS, random), 1).obs)
+    median, spread = ({f.key: reduce(usual[f.key], 0)[None] for f in fields} for reduce in (np.median, np.std))
+    parts: defaultdict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
+    for count, past, future, state, key in _groups(model, recordings, episode, offset, context, horizon):
+        dream, real = rollout(model, state, future.prev_action, key)[1], spec.newest_frame(future.obs)
+        last = {name: x[-1:] for name, x in spec.newest_frame(past.obs).items()}
+        guesses = {"model": spec.newest_frame(dream.obs), "last": last, "median": median}
+        found = _outcomes(dream, future) | _similarities(pictures, guesses, real)
+        for judge in judges:
+            judge.add({name: {k: x[k][:, :count] for k in pictures} for name, x in (guesses | {"real": real}).items()})
+        if model.spec.actions == "real" and recordings.recorded.actions:
             order = random.permutation(horizon * _AT_ONCE).reshape(horizon, _AT_ONCE)
-            shuffled = {key: x.reshape(-1, *x.shape[2:])[order] for key, x in future.prev_action.items()}
-            guesses["shuffled"] = spec.newest_frame(rollout(model, state, shuffled, dreaming)[1].obs)
+            shuffled = {name: x.reshape(-1, *x.shape[2:])[order] for name, x in future.prev_action.items()}
+            guesses["shuffled"] = spec.newest_frame(rollout(model, state, shuffled, key)[1].obs)
+            differ = [(x != future.prev_action[k]).reshape(*order.shape, -1).any(-1) for k, x in shuffled.items()]
+            found["changed", "shuffled"] = np.logical_or.accumulate(np.any(differ, 0))
         for name, guess in guesses.items():
-            for kind, error in _squared_errors(fields, guess, spec.newest_frame(future.obs), spread).items():
-                errors.setdefault((kind, name), []).append(error[:, :count])
-        errors.setdefault(("reward", "model"), []).append(np.abs(dream.reward - future.reward)[:, :count])
-        errors.setdefault(("reward", "real"), []).append(future.reward[:, :count])
+            found |= {(kind, name): error for kind, error in _squared_errors(fields, guess, real, spread).items()}
+        for name_pair, table in found.items():
+            parts[name_pair].append(np.asarray(table)[:, :count])
 
-    joined = {key: np.concatenate(parts, 1) for key, parts in errors.items()}
-    if not (model.spec.predicts_reward and recordings.recorded.rewards):
-        del joined["reward", "model"]
-    return {"windows": len(episode), "context": context, "horizon": list(range(1, horizon + 1))} | _report(joined)
+    tables = {name_pair: np.concatenate(each, 1) for name_pair, each in parts.items()}
+    lists = _observation_lists(tables) | _outcome_lists(model, recordings, tables, context, windows)
+    report = {"windows": len(episode), "context": context, "horizon": list(range(1, horizon + 1))}
+    return report | {name: _plain(values) for name, values in lists.items()} | joined_reports(judges)
 
 
-def _spread(counts: np.ndarray, most: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def spread_over(counts: np.ndarray, most: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Choose different places among `counts[i]` in each episode i."""
     ends = np.cumsum(counts)
     places = random.choice(ends[-1], min(most, ends[-1]), replace=False)
     episode = np.searchsorted(ends, places, "right")
     return episode, places - (ends - counts)[episode]
+
+
+def _groups(
+    model: WorldModel, recordings: Recordings, episode: np.ndarray, offset: np.ndarray, context: int, horizon: int
+) -> Iterator[tuple[int, Step, Step, PyTree, Any]]:
+    """Yield how many windows of a group are new, their past and future, the state between those, and a key."""
+    for start in range(0, len(episode), _AT_ONCE):
+        # The last group is filled up, so that nothing is compiled twice.
+        group, count = np.arange(start, start + _AT_ONCE) % len(episode), min(_AT_ONCE, len(episode) - start)
+        rows = swap_axes(recordings.read(episode[group], offset[group], context + horizon))
+        past, future = (jax.tree.map(lambda x, part=part: x[part], rows) for part in np.s_[:context, context:])
+        seeing, dreaming = jax.random.split(jax.random.key(start))
+        yield count, past, future, encode(model, model.initial(_AT_ONCE), past._replace(extras={}), seeing), dreaming
 
 
 def _squared_errors(fields: list[Field], guess: Any, real: Any, spread: Any) -> dict[str, np.ndarray]:
@@ -86,18 +108,80 @@ def _squared_errors(fields: list[Field], guess: Any, real: Any, spread: Any) -> 
     return {kind: np.concatenate(each, -1).mean(-1) for kind, each in parts.items()}
 
 
-def _report(errors: dict[tuple[str, str], np.ndarray]) -> dict[str, list[Any] | None]:
-    psnr = {n: 10 * np.log10(255**2 / x.clip(_ROUNDING)).mean(1) for (kind, n), x in errors.items() if kind == "image"}
-    error = {name: np.sqrt(x.mean(1)) for (kind, name), x in errors.items() if kind == "vector"}
-    report: dict[str, Any] = {}
-    for name, values, better in (("psnr", psnr, np.maximum), ("error", error, np.minimum)):
-        baseline = better(values["last"], values["median"]) if values else None
-        report |= {name: values.get("model"), f"baseline_{name}": baseline, f"shuffled_{name}": values.get("shuffled")}
-    report["predicts_well"] = None
+def _similarities(pictures: list[str], guesses: dict[str, Any], real: Any) -> Tables:
+    """Return the SSIM, averaged over the cameras that are large enough to have one."""
+
+    def by_time(guess: Any, frames: np.ndarray) -> list[Any]:
+        return [ssim(*pair) for pair in zip(np.broadcast_to(np.float32(guess), frames.shape), frames, strict=True)]
+
+    keys = [key for key in pictures if min(real[key].shape[2:4]) >= SSIM_WINDOW]
+    return {("ssim", name): np.mean([by_time(x[k], real[k]) for k in keys], 0) for name, x in guesses.items() if keys}
+
+
+def _observation_lists(tables: Tables) -> dict[str, Any]:
+    def of(wanted: str) -> dict[str, np.ndarray]:
+        return {name: x for (kind, name), x in tables.items() if kind == wanted}
+
+    psnr = {name: 10 * np.log10(255**2 / x.clip(_ROUNDING)).mean(1) for name, x in of("image").items()}
+    error = {name: np.sqrt(x.mean(1)) for name, x in of("vector").items()}
+    similarity = {name: x.mean(1) for name, x in of("ssim").items()}
+    lists: dict[str, Any] = {}
+    for name, values, better in (("psnr", psnr, max), ("error", error, min), ("ssim", similarity, max)):
+        baseline = np.array(list(map(better, values["last"], values["median"]))) if values else None
+        lists |= {name: values.get("model"), f"baseline_{name}": baseline}
+    lists |= {"shuffled_psnr": psnr.get("shuffled"), "shuffled_error": error.get("shuffled")}
+    lists |= {"predicts_well": None, "action_accuracy": None}
     if psnr:
         heeds_actions = psnr["model"] - psnr.get("shuffled", -np.inf) >= _LOST_TO_SHUFFLING
-        report["predicts_well"] = heeds_actions & (psnr["model"] - report["baseline_psnr"] >= _ABOVE_BASELINE)
-    real, known = errors["reward", "real"], ("reward", "model") in errors
-    report["reward_error"] = errors["reward", "model"].mean(1) if known else None
-    report["baseline_reward_error"] = np.abs(real - np.median(real)).mean(1) if known else None
-    return {name: None if values is None else values.tolist() for name, values in report.items()}
+        lists["predicts_well"] = heeds_actions & (psnr["model"] - lists["baseline_psnr"] >= _ABOVE_BASELINE)
+    if "shuffled" in (errors := of("image") or of("vector")):
+        wins = (1 + np.sign(errors["shuffled"] - errors["model"])) / 2
+        lists["action_accuracy"] = _means(wins, tables["changed", "shuffled"])
+    return lists
+
+
+def _outcomes(dream: Any, future: Step) -> Tables:
+    guessed = {("reward", "model"): dream.reward, ("end", "model"): dream.end}
+    real = {("reward", "real"): future.reward, ("end", "real"): future.terminal}
+    return guessed | real | {("reached", "real"): ~future.extras["padding"]}
+
+
+def _outcome_lists(
+    model: WorldModel, recordings: Recordings, tables: Tables, context: int, windows: int
+) -> dict[str, Any]:
+    names = ("reward_error", "reward_accuracy", "end_accuracy")
+    lists: dict[str, Any] = {prefix + name: None for name in names for prefix in ("", "baseline_")}
+    classes = {"end": np.arange(2)} if model.spec.predicts_end else {}
+    if model.spec.predicts_reward and (rewards := recordings.cache.reward) is not None:
+        real = tables["reward", "real"]
+        lists["reward_error"] = np.abs(tables["reward", "model"] - real).mean(1)
+        lists["baseline_reward_error"] = np.abs(real - np.median(real)).mean(1)
+        classes |= {"reward": values} if len(values := np.unique(rewards)) <= _MOST_REWARDS else {}
+    if not classes:
+        return lists
+
+    # The windows so far can end only at their last step. These are placed to end at each of the others too.
+    records, horizon, groups = recordings.episodes, len(tables["end", "real"]), [tables]
+    room = records["terminated"] * (records["rows"] - context).clip(0, horizon)
+    episode, lead = spread_over(room, windows, np.random.default_rng(1))
+    offset = records["rows"][episode] - context - lead - 1
+    for count, _, future, state, key in _groups(model, recordings, episode, offset, context, horizon):
+        found = _outcomes(rollout(model, state, future.prev_action, key)[1], future)
+        groups.append({name: np.asarray(x)[:, :count] for name, x in found.items()})
+    for kind, values in classes.items():
+        wanted = ((kind, "model"), (kind, "real"), ("reached", "real"))
+        guess, real, reached = (np.concatenate([group[name] for group in groups], 1) for name in wanted)
+        nearest = values[np.abs(guess[..., None] - values).argmin(-1)]
+        recalls = np.array([_means(nearest == value, reached & (real == value)) for value in values])
+        lists[f"{kind}_accuracy"] = np.nanmean(recalls, 0)
+        lists[f"baseline_{kind}_accuracy"] = 1 / np.isfinite(recalls).sum(0)
+    return lists
+
+
+def _means(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Average over the windows that count. Where none does, give NaN."""
+    return (values * counted).sum(1) / np.where(counted.any(1), counted.sum(1), np.nan)
+
+
+def _plain(values: np.ndarray | None) -> list[Any] | None:
+    return None if values is None else [None if np.isnan(x) else x for x in values.tolist()]

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from oneiro.core.errors import OneiroError
+from oneiro.core.spec import Field
 from oneiro.nn.attention import check_heads
 from oneiro.nn.dense import Linear, small_normal, xavier_uniform
 from oneiro.nn.transformer import ModulatedBlock, modulate
@@ -21,16 +22,17 @@ class Denoiser(eqx.Module):
     embedding: Linear
     time_layers: tuple[Linear, Linear]
     class_table: Float[Array, "classes+1 width"]
-    blocks: tuple[ModulatedBlock, ...]
+    blocks: ModulatedBlock
+    """All of them, stacked along every array's axis 0, so that an optimiser has few arrays to compile for."""
     output_modulation: Linear
     output: Linear
-    shape: tuple[int, ...] = eqx.field(static=True)
+    field: Field = eqx.field(static=True)
     patch_size: int = eqx.field(static=True)
     precision: str = eqx.field(static=True)
 
     def __init__(
         self,
-        shape: tuple[int, ...],
+        field: Field,
         classes: int,
         *,
         patch_size: int,
@@ -40,18 +42,18 @@ class Denoiser(eqx.Module):
         precision: str = "float32",
         key: Array,
     ) -> None:
-        _check_sizes(shape, patch_size, width, heads)
-        keys, numbers = iter(jax.random.split(key, layers + 4)), patch_size**2 * shape[2]
+        _check_sizes(field.shape, patch_size, width, heads)
+        keys, numbers = iter(jax.random.split(key, 5)), patch_size**2 * field.shape[2]
         self.embedding = Linear(numbers, width, gain=1, initialiser=xavier_uniform, key=next(keys))
         self.time_layers = (
             Linear(_TIME_WIDTH, width, gain=1, initialiser=small_normal, key=next(keys)),
             Linear(width, width, gain=1, initialiser=small_normal, key=next(keys)),
         )
         self.class_table = small_normal(1)(next(keys), (classes + 1, width))
-        self.blocks = tuple(ModulatedBlock(width, heads, key=key) for key in keys)
+        self.blocks = jax.vmap(lambda key: ModulatedBlock(width, heads, key=key))(jax.random.split(next(keys), layers))
         self.output_modulation = Linear(width, 2 * width, gain=0, key=key)
         self.output = Linear(width, 2 * numbers, gain=0, key=key)
-        self.shape, self.patch_size, self.precision = shape, patch_size, precision
+        self.field, self.patch_size, self.precision = field, patch_size, precision
 
     def __call__(
         self, noisy: Pictures, times: Int[Array, " batch"], labels: Int[Array, " batch"]
@@ -61,11 +63,11 @@ class Denoiser(eqx.Module):
         time = self.time_layers[1](jax.nn.silu(self.time_layers[0](jnp.concatenate([cosines, sines], -1))))
         condition = (time + self.class_table[labels]).astype(self.precision)
 
-        rows, columns = (side // self.patch_size for side in self.shape[:2])
+        rows, columns = (side // self.patch_size for side in self.field.shape[:2])
         x = self.embedding(cut(noisy, self.patch_size)) + positions(rows, columns, condition.shape[1])
-        x = x.astype(self.precision)
-        for block in self.blocks:
-            x = block(x, condition)
+        # A loop costs a CPU a tenth more, for copying what the gradient keeps.
+        x, unroll = x.astype(self.precision), jax.default_backend() == "cpu"
+        x = jax.lax.scan(lambda x, block: (block(x, condition), None), x, self.blocks, unroll=unroll)[0]
         x = modulate(x, *jnp.split(self.output_modulation(jax.nn.silu(condition))[:, None], 2, -1))
         noise, v = jnp.split(fold(self.output(x.astype(jnp.float32)), rows, self.patch_size), 2, -1)
         return noise, v

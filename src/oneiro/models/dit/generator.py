@@ -4,6 +4,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Int, UInt8
 
+from oneiro.core.spec import Field
 from oneiro.models.dit.denoiser import NO_CLASS, Denoiser, Pictures
 from oneiro.numerics import ddpm
 
@@ -16,9 +17,13 @@ class GuidedGenerator(eqx.Module):
     sampler: ddpm.Sampler = eqx.field(static=True)
     steps: int = eqx.field(static=True)
 
+    @property
+    def field(self) -> Field:
+        return self.denoiser.field
+
     def draw(self, labels: Int[Array, " batch"], keys: Array) -> UInt8[Array, "batch height width channels"]:
         pictures = ddpm.sample(
-            lambda noisy, times: self.predict(noisy, times, labels), keys, self.denoiser.shape, self.steps, self.sampler
+            lambda noisy, times: self.predict(noisy, times, labels), keys, self.field.shape, self.steps, self.sampler
         )
         return jnp.round(127.5 * (pictures + 1)).clip(0, 255).astype(jnp.uint8)
 

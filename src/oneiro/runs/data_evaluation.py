@@ -1,0 +1,106 @@
+"""`evaluate_on_data`: a run's measures on recordings, and how far an agent's return in its dream is from the truth."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from oneiro.core import settings
+from oneiro.core.errors import OneiroError, warn
+from oneiro.envs.make import Factory, moved_to
+from oneiro.envs.settings import Problem
+from oneiro.numerics.statistics import mean_interval
+from oneiro.runs.checkpoints import Checkpoint
+from oneiro.runs.evidence import RunLike, goal_task, play_goal
+from oneiro.runs.folder import shown
+from oneiro.runs.goal import Goal
+from oneiro.runs.held_out import measure, unseen
+from oneiro.runs.network_measures import judges_of
+from oneiro.runs.prediction import CONTEXT, HORIZON, WINDOWS
+from oneiro.runs.run import CheckpointChoice, RunFiles, files_of
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass
+class _Reach:
+    context: settings.Count
+    horizon: settings.Count
+    samples: Annotated[settings.Count, Field(le=1_000_000)]
+    episodes: settings.Count | None
+
+
+def evaluate_on_data(
+    run: RunLike,
+    data: PathLike | Mapping[str, Any] | None = None,
+    *,
+    context: int = CONTEXT,
+    horizon: int = HORIZON,
+    samples: int = WINDOWS,
+    networks: PathLike | Sequence[PathLike] = (),
+    agent: RunLike | None = None,
+    env: str | Factory | None = None,
+    episodes: int | None = None,
+    checkpoint: CheckpointChoice = "best",
+) -> dict[str, Any]:
+    """Measure how well a run predicts recordings: a path, a `data` section, or by default its own held-out episodes.
+
+    `samples` is the most windows, or pictures, to measure on. `networks` name pretrained weights, which add perceptual
+    and Fréchet distances. An `agent` plays `episodes` in the run's dream, and as many in its own environment or `env`.
+    """
+    files = files_of(run)
+    reach = settings.build(_Reach, {"context": context, "horizon": horizon, "samples": samples, "episodes": episodes})
+    if agent is None and (env or episodes):
+        raise OneiroError("env and episodes are for an agent to play", "name one, or leave them out")
+    loaded = files.checkpoint(checkpoint)
+    held, is_own = unseen(files, loaded, data)
+    sources = [networks] if isinstance(networks, str | os.PathLike) else networks
+    judges = judges_of(sources, in_time=not hasattr(files.recipe.learner, "generator"))
+    gap = {} if agent is None else {"returns": _returns(files, loaded, files_of(agent), env, reach.episodes)}
+    report = measure(files, files.state(loaded), held, reach.context, reach.horizon, reach.samples, judges)
+    return {"checkpoint": {"step": loaded.ledger.steps, "sha256": loaded.sha256}, "held_out": is_own} | report | gap
+
+
+def _returns(
+    model: RunFiles, checkpoint: Checkpoint, agent: RunFiles, env: str | Factory | None, episodes: int | None
+) -> dict[str, Any]:
+    """Let an agent play for real, and then in the dream for at least as long as a real episode lasted."""
+    world, starts = model.world_model(checkpoint)
+    if not (world.spec.predicts_reward and world.spec.actions == "real"):
+        raise OneiroError(
+            f"{shown(model.path)} learned without rewards or actions, so no return can be dreamt", "name no agent"
+        )
+    goal = replace(agent.recipe.protocol, episodes=episodes or agent.recipe.protocol.episodes)
+    policy = agent.policy(
+        checkpoint if agent.path == model.path else agent.checkpoint("best"), greedy=goal.actions == "greedy"
+    )
+    task, modelled = goal_task(agent.recipe, goal), model.recipe.original_env.id
+    place = env if isinstance(env, str) else None if env else task.id
+    if (place or "").startswith("dream:"):
+        raise OneiroError(f"{shown(agent.path)} knows no real environment, only {place}", "give one with --env")
+    if place and modelled and place != modelled:
+        warn(f"the agent plays {place} for real, and the model learned from {modelled}")
+    real = play_goal(agent, policy, goal, env)
+
+    dream_id, kwargs = f"dream:{model.path}", {"checkpoint": checkpoint.ledger.steps}
+    repeat = moved_to(task, dream_id, kwargs).action_repeat
+    limit = min(max(max(real.lengths) * repeat, int(starts.longest)), goal.max_steps * repeat)
+    # It has no conditions, since a dream lacks the signals that they may be about.
+    in_dream = Goal(env=Problem(id=dream_id, kwargs=kwargs, time_limit=limit), actions=goal.actions)
+    dreamt = play_goal(agent, policy, replace(in_dream, episodes=goal.episodes, max_steps=goal.max_steps))
+
+    gap, intervals = dreamt.mean_return - real.mean_return, [mean_interval(each.returns) for each in (dreamt, real)]
+    margin = None if None in intervals else float(np.hypot(*np.diff(np.array(intervals))[:, 0]) / 2)
+    return {
+        "agent": str(shown(agent.path)),
+        "episodes": goal.episodes,
+        "dream": dreamt.mean_return,
+        "real": real.mean_return,
+        "gap": gap,
+        "gap_interval": None if margin is None else [gap - margin, gap + margin],
+        "dream_length": dreamt.mean_length,
+        "real_length": real.mean_length,
+    }
