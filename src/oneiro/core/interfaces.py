@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, runtime_che
 
 from oneiro.core.archive import Explorer
 from oneiro.core.replay import Replay
-from oneiro.core.spec import ModelSpec, Spec
+from oneiro.core.spec import Field, ModelSpec, Spec
 from oneiro.core.step import Action, Array, Step
 from oneiro.core.step import PyTree as PyTree
 
@@ -126,6 +126,10 @@ class WindowPlan:
 
 class Generator(Protocol):
     """A pytree of arrays that draws pictures, with no history and no actions."""
+
+    @property
+    def field(self) -> Field:
+        """The observation that it draws."""
 
     def draw(self, labels: Array, keys: Array) -> Array:
         """Return a uint8 picture for each label and key. The label -1 asks for any class."""
