@@ -58,6 +58,7 @@ class DiT:
     """The diffusion transformer (Peebles and Xie, 2023): learn to draw pictures like those of a dataset."""
 
     needs_data: ClassVar = True
+    needs_images: ClassVar = True
     presets: ClassVar = {
         name: _PUBLISHED | dict(zip(("layers", "width", "heads"), size, strict=True)) for name, size in _SIZES.items()
     }

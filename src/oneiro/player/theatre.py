@@ -114,6 +114,8 @@ def _think(policy: Policy, carry: PyTree, step: Step, seed: Array, elapsed: Arra
 @contextlib.contextmanager
 def open_theatre(files: RunFiles, checkpoint: Checkpoint, env: str | None, root: Path) -> Iterator[Theatre]:
     """Open as much as there is of a run's world, model and agent. A model can dream without its simulator."""
+    if hasattr(files.recipe.learner, "generator"):
+        raise OneiroError("this run draws pictures, and has nothing to play", "see some with `oneiro sample RUN`")
     has_model = hasattr(files.recipe.learner, "world_model") and "starts" in checkpoint.stores
     with contextlib.ExitStack() as stack:
         world, trouble = None, None
