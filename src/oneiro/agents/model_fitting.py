@@ -104,5 +104,7 @@ def examples(model: WorldModel, rows: Step, key: Array) -> Examples:
 
 def weighed(rows: Step, noise: PyTree) -> Examples:
     real = ~rows.extras["padding"]
-    weights = (mask / jnp.maximum(mask.mean(), 1e-8) for mask in (real & ~rows.extras["gap"], real & ~rows.first))
+    weights = (
+        mask / jnp.maximum(mask.mean(), 1e-8) for mask in (real & ~rows.extras.get("gap", ~real), real & ~rows.first)
+    )
     return Examples(rows, noise, *weights)

@@ -174,9 +174,8 @@ class PixelTraining(abc.ABC):
 
     def fit_model(self, fit: Fit, rows: Step, setup: Setup, progress: Array) -> tuple[Fit, Metrics]:
         """Learn from (batch, time) rows of the replay, in which an episode may begin at any row."""
-        nowhere = jnp.zeros_like(rows.first)
-        rows = rows._replace(first=jnp.asarray(rows.first).at[:, 0].set(True))
-        return self.offline().update(fit, rows._replace(extras={"padding": nowhere, "gap": nowhere}), setup, progress)
+        first, extras = jnp.asarray(rows.first).at[:, 0].set(True), {"padding": jnp.zeros_like(rows.first)}
+        return self.offline().update(fit, rows._replace(first=first, extras=extras), setup, progress)
 
     def update(
         self, agent: Agent, model: PixelModel, rows: Step, setup: Setup, progress: Array

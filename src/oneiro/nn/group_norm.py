@@ -1,24 +1,29 @@
-"""Group normalisation of convolutions' planes (Wu and He, 2018)."""
+"""Group normalisation (Wu and He, 2018) of `Planes`, or of images whose channels come last."""
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from oneiro.nn.conv import Planes
+ByChannel = Float[Array, "#batch channels"]
 
 
-def group_norm(x: Planes, groups: int, scale: Array, shift: Array, epsilon: float = 1e-5) -> Planes:
-    """Standardise each image's groups of channels in float32, then apply a (channels, batch or 1) scale and shift."""
-    channels, _, _, batch = x.shape
+def group_norm(
+    x: Array, groups: int, scale: ByChannel, shift: ByChannel, epsilon: float = 1e-5, *, channels_last: bool = False
+) -> Array:
+    """Standardise each image's groups of channels in float32, then scale and shift every channel."""
     exact = x.astype(jnp.float32)
 
-    def mean_by_group(values: Planes) -> Float[Array, "channels batch"]:
-        return values.reshape(groups, -1, batch).mean(1).repeat(channels // groups, 0)
+    def mean_by_group(values: Array) -> ByChannel:
+        means = values.mean((1, 2)) if channels_last else values.mean((1, 2)).T
+        return means.reshape(len(means), groups, -1).mean(2).repeat(means.shape[1] // groups, 1)
 
-    centred = exact - mean_by_group(exact)[:, None, None]
-    gain = scale * lax.rsqrt(mean_by_group(centred * centred) + epsilon)
-    return (centred * gain[:, None, None] + shift[:, None, None]).astype(x.dtype)
+    def at_every_pixel(values: ByChannel) -> Array:
+        return (values if channels_last else values.T)[:, None, None]
+
+    mean = mean_by_group(exact)
+    gain = scale * lax.rsqrt(jnp.maximum(0, mean_by_group(exact * exact) - mean * mean) + epsilon)
+    return (exact * at_every_pixel(gain) + at_every_pixel(shift - mean * gain)).astype(x.dtype)
 
 
 class GroupNorm(eqx.Module):
@@ -26,9 +31,12 @@ class GroupNorm(eqx.Module):
     shift: Float[Array, " channels"]
     groups: int = eqx.field(static=True)
     epsilon: float = eqx.field(static=True)
+    channels_last: bool = eqx.field(static=True)
 
-    def __init__(self, channels: int, groups: int, epsilon: float = 1e-5) -> None:
-        self.scale, self.shift, self.groups, self.epsilon = jnp.ones(channels), jnp.zeros(channels), groups, epsilon
+    def __init__(self, channels: int, groups: int, epsilon: float = 1e-5, *, channels_last: bool = False) -> None:
+        self.scale, self.shift = jnp.ones(channels), jnp.zeros(channels)
+        self.groups, self.epsilon, self.channels_last = groups, epsilon, channels_last
 
-    def __call__(self, x: Planes) -> Planes:
-        return group_norm(x, self.groups, self.scale[:, None], self.shift[:, None], self.epsilon)
+    def __call__(self, x: Array) -> Array:
+        scale, shift = self.scale[None], self.shift[None]
+        return group_norm(x, self.groups, scale, shift, self.epsilon, channels_last=self.channels_last)
