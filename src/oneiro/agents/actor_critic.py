@@ -194,7 +194,7 @@ class AbstractActorCritic(eqx.Module):
     def __call__(self, carry: PyTree, step: Step, noise: PyTree) -> tuple[PyTree, Action, dict[str, Array]]:
         """Without the privileged observations it acts just the same, and tells no value."""
         mask, (features, privileged) = step.extras.get("action_mask"), self.encode(step.obs)
-        features, carry = self.recall(features, Past(carry, step.first[None]))
+        features, carry = self.recall(features, None if carry is None else Past(carry, step.first[None]))
         if self.networks.privileged and privileged is None:
             actions = self.actions(features, mask)
             return carry, actions.sample(noise), actions.details()
