@@ -8,7 +8,7 @@ from oneiro.core.registry import ALGORITHMS
 ONLINE = [name for name in ALGORITHMS.names() if not getattr(ALGORITHMS[name], "needs_data", False)]
 OFFLINE = [name for name in ALGORITHMS.names() if hasattr(ALGORITHMS[name], "offline")]
 
-_SLOW_TO_COMPILE = {"dreamer-v3"}
+_SLOW_TO_COMPILE = {"diamond", "dreamer-v3", "iris"}
 
 
 def cost_marks(name):
@@ -32,6 +32,22 @@ _OFF_POLICY = {
 }
 QUICK = {
     "bc": {"hidden": [32, 32], "chunk": 2, "batch_size": 32},
+    "diamond": {
+        "lanes": 16,
+        "channels": [16],
+        "reward_channels": [8],
+        "context": 1,
+        "sampler_steps": 1,
+        "batch_size": 16,
+        "sequence_length": 3,
+        "rollouts": 16,
+        "horizon": 4,
+        "random_steps": 200,
+        "rollout_length": 4,
+        "model_updates": 2,
+        "actor_updates": 2,
+        "capacity": 3000,
+    },
     "dqn": _OFF_POLICY | {"prioritised": True},
     "dreamer-v3": {
         "lanes": 16,

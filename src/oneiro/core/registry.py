@@ -55,6 +55,7 @@ ALGORITHMS: Registry[type[Algorithm]] = Registry(
     {
         "a2c": "oneiro.algorithms.a2c:A2C",
         "bc": "oneiro.algorithms.bc:BC",
+        "diamond": "oneiro.algorithms.diamond:Diamond",
         "dqn": "oneiro.algorithms.dqn:DQN",
         "dreamer-v3": "oneiro.algorithms.dreamer_v3:DreamerV3",
         "go-explore": "oneiro.algorithms.go_explore:GoExplore",
