@@ -73,6 +73,8 @@ class VectorLanes:
             died = isinstance(error, EOFError | ConnectionError) and isinstance(self._env.unwrapped, AsyncVectorEnv)
             raise LaneError(None, f"{'lost a process, and ' if died else ''}raised {describe(error)}") from error
         mask = None if self._mask is None else self._mask | ~(stepping | resetting)[:, None]
+        if mask is not None and self._mode == AutoresetMode.SAME_STEP and last.any():
+            mask[last] = self._final_mask[last]  # The environment has already moved on to the next episode's.
         reward = np.where(stepping, reward, 0)
         return checked_outcome(self.codec, self._raw, reward, terminal & stepping, last & stepping, mask)
 
@@ -103,6 +105,8 @@ class VectorLanes:
             for lane in np.flatnonzero(self._ended):
                 for key, value in self.codec.observations.flatten(info["final_obs"][lane]).items():
                     self._raw[key][lane] = value
+            if self._mask is not None:
+                self._final_mask = np.asarray(info.get("final_info", {}).get("action_mask", 0 * self._mask), bool)
         return np.array(reward, np.float64), terminal, self._ended.copy()
 
     def _reset(self, seeds: np.ndarray, lanes: np.ndarray) -> None:
