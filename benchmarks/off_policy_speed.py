@@ -1,6 +1,6 @@
 """Measure SAC and DQN beside Stable-Baselines3 and sbx-rl at the same settings. Keep the machine quiet.
 
-Each library has a fresh process, and a case is timed once learning has begun and everything is compiled. Rounds alternate
+Each library has a fresh process, and a case is timed once learning has begun and all is compiled. Rounds alternate
 between the libraries, and each figure is the median over rounds, in environment steps a second.
 """
 

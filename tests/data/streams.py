@@ -29,6 +29,7 @@ def lane_rows(codec, lane, lengths):
             first, last = np.array([elapsed == 0]), np.array([elapsed == length - 1])
             obs, reward = codec.stack(obs, frame, first), random.random(1, np.float32)
             extras = {"seed": np.int32([episode]), "elapsed": np.int32([elapsed]), "score": reward}
+            extras["action_mask"] = frame["side"][:, None] != np.arange(3)
             yield Step(obs, {"action": frame["side"]}, reward, first, last, last & bool(episode % 2), extras)
 
 
@@ -59,13 +60,25 @@ def _codec(frames):
 
 
 class Stream:
-    def __init__(self, home="host", *, depth=8, window=3, lanes=2, frames=1, lengths=(5, 4), within=False, **spill):
+    def __init__(
+        self,
+        home="host",
+        *,
+        depth=8,
+        window=3,
+        lanes=2,
+        frames=1,
+        lengths=(5, 4),
+        within=False,
+        prioritised=False,
+        **spill,
+    ):
         codec = _codec(frames)
         self.window, self.lanes, self.depth, self.frames, self.within = window, lanes, depth, frames, within
         # Lanes go through the lengths in different orders, so that their episodes end at different times.
         self._lanes = [lane_rows(codec, lane, np.roll(lengths, lane)) for lane in range(lanes)]
         self.rows, self.carries = [], []
-        plan = ReplayPlan(depth * lanes, window, within, keeps_carry=True)
+        plan = ReplayPlan(depth * lanes, window, within, keeps_carry=True, prioritised=prioritised)
         step = jax.tree.map(lambda x: x.repeat(lanes, 0), next(lane_rows(codec, 0, lengths)))
         tables = columns(plan, codec.spec, step, np.zeros(lanes, np.float32))
         self.empty = functools.partial(host_ring, plan, codec.spec, lanes, tables, **spill)

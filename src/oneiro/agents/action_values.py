@@ -1,7 +1,8 @@
 """A critic of actions, and the policy of every algorithm that has one."""
 
 import dataclasses
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, Self
 
 import equinox as eqx
@@ -15,7 +16,7 @@ from oneiro.core.interfaces import PyTree
 from oneiro.core.replay import Transitions
 from oneiro.core.spec import Field
 from oneiro.core.step import Action, Step
-from oneiro.nn.dense import MLP
+from oneiro.nn.dense import MLP, Activation
 from oneiro.nn.encoder import Encoder
 from oneiro.nn.own_network import OwnNetwork
 from oneiro.numerics.moments import RunningMoments
@@ -23,6 +24,19 @@ from oneiro.numerics.moments import RunningMoments
 Features = Float[Array, "batch features"]
 NewMLP = Callable[[int, int, Array], MLP]
 """From the numbers of inputs and outputs, and a key."""
+
+
+def uniform_mlp(hidden: Sequence[int], activation: Activation, inputs: int, outputs: int, key: Array) -> MLP:
+    """Return an MLP whose weights and biases are uniform within ± 1 / √inputs, and whose outputs start near 0.
+
+    Without biases, every rectifier's kink would pass through the mean observation, and none would learn there.
+    """
+    mlp = eqx.filter_eval_shape(MLP, inputs, hidden, outputs, activation=activation, output_gain=0, key=key)
+    shapes, structure = jax.tree.flatten(mlp)
+    reaches = [*(width**-0.5 for width in (inputs, *hidden)[:-1]), 0.1 * (inputs, *hidden)[-1] ** -0.5]
+    ends = list(itertools.accumulate(x.size for x in shapes))
+    parts = jnp.split(jax.random.uniform(key, (ends[-1],), minval=-1), ends[:-1])  # One draw compiles quickest.
+    return structure.unflatten([reaches[i // 2] * part.reshape(shapes[i].shape) for i, part in enumerate(parts)])
 
 
 class Critic(eqx.Module):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -9,12 +10,12 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
-from oneiro.agents.action_values import Actor, Critic, Features, Scales, ValuedPolicy
+from oneiro.agents.action_values import Actor, Critic, Features, NewMLP, Scales, ValuedPolicy, uniform_mlp
 from oneiro.agents.moves import Move, Moves
 from oneiro.core.interfaces import Metrics, PyTree, Setup
 from oneiro.core.replay import Transitions
 from oneiro.core.settings import Count, Fraction, Names, Positive
-from oneiro.nn.dense import MLP, Activation
+from oneiro.nn.dense import Activation
 from oneiro.nn.optimiser import Optimiser, OptimiserState
 from oneiro.nn.own_network import NetworkName, make_encoder
 from oneiro.numerics.counter_noise import Words
@@ -113,14 +114,12 @@ class QLearning:
         optimiser = {name: self._optimiser(setup).init(x) for name, x in ({"critic": model.critic} | trained).items()}
         return Learner(model, model.critic, own, optimiser, jnp.int32(0), jax.random.bits(key, (2,)))
 
-    def mlp(self, setup: Setup) -> Callable[[int, int, Array], MLP]:
-        """Return what builds a head. Its outputs start near 0."""
+    def mlp(self, setup: Setup) -> NewMLP:
+        """Return what builds a head."""
         spec, hidden = setup.spec.select(self.inputs, "algo.inputs"), self.hidden
         if hidden is None:
             hidden = (128, 128) if any(f.kind != "image" for f in spec.obs) or Moves(spec.action).numbers else ()
-        return lambda inputs, outputs, key: MLP(
-            inputs, hidden, outputs, activation=self.activation, output_gain=0.01, key=key
-        )
+        return partial(uniform_mlp, hidden, self.activation)
 
     def policy(self, state: Learner, *, greedy: bool) -> ValuedPolicy:
         return state.model.replace(greedy=greedy)
@@ -165,8 +164,11 @@ class QLearning:
         rate, target = value_at(self.learning_rate, progress), batch.seen.reward + batch.seen.continuation * next_value
         critic, state, metrics = self.descend("critic", loss, state.model.critic, state, (batch, target), rate, setup)
         updates = state.updates + 1
-        slow_rate = self.slow_critic_rate * (updates % self.slow_critic_every == 0)
-        slow_critic = optax.incremental_update(critic, state.slow_critic, slow_rate)
+        follow = partial(optax.incremental_update, critic, step_size=self.slow_critic_rate)
+        if self.slow_critic_every == 1:
+            slow_critic = follow(state.slow_critic)
+        else:
+            slow_critic = jax.lax.cond(updates % self.slow_critic_every == 0, follow, lambda x: x, state.slow_critic)
         state = state._replace(model=state.model.replace(critic=critic), slow_critic=slow_critic, updates=updates)
         fitted, metrics["loss/value"] = metrics.pop("rows"), metrics.pop("loss/total")
         metrics["q_value"] *= state.model.scales.reward

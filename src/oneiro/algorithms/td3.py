@@ -55,6 +55,8 @@ class TD3(OffPolicy):
     """That of the noise on the next action in a target."""
     smoothing_limit: NonNegative = 0.5
     """That noise is clipped to ± this."""
+    saturation_weight: NonNegative = 1e-3
+    """The weight of the actor's squared outputs before tanh. It draws back an actor that is stuck at a bound."""
 
     def init(self, setup: Setup, key: Array) -> Learner:
         def actor(features: int, moves: Moves, key: Array) -> NoisyActor:
@@ -73,7 +75,9 @@ class TD3(OffPolicy):
 
         def loss(actor: NoisyActor, piece: tuple[Batch, Features]) -> tuple[Array, Metrics]:
             batch, features = piece
-            return -batch.mean(critic(features, actor.mean(features))[..., 0]), {}
+            raw = actor.mlp(features)
+            value = critic(features, jnp.tanh(raw))[0, :, 0]
+            return batch.mean(self.saturation_weight * (raw**2).sum(-1) - value), {}
 
         def improve(actor: NoisyActor, slow_actor: NoisyActor, _: PyTree) -> tuple[PyTree, ...]:
             rate = value_at(

@@ -78,7 +78,7 @@ class OwnRules:
         except Exception as error:
             raise OneiroError(
                 f"the environment's {name} failed with {describe(error)}",
-                f"it must give one number from the two goals alone, since the replay keeps no info; mend it, {_OR_NONE}",
+                f"it must give one number from the two goals, since the replay keeps no info; mend it, {_OR_NONE}",
             ) from error
         with contextlib.suppress(Exception):  # Whatever it makes of a batch, the rows can still be given singly.
             if np.allclose(self._on_host(name, achieved, desired, batched=True), singly):

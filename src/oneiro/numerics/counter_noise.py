@@ -19,7 +19,7 @@ _MULTIPLIERS = (np.uint32(0x85EBCA6B), np.uint32(0xC2B2AE35))  # Those of Murmur
 
 def random_words(key: Words, stream: int, shape: tuple[int, ...], xp: ModuleType = jnp) -> UInt32[Array, "..."]:
     """Return uniform words. The streams of a key, from 0 to 15, do not overlap."""
-    x = xp.arange(stream, 16 * math.prod(shape), 16, dtype=np.uint32)
+    x = xp.arange(stream, 16 * math.prod(shape), 16, dtype=np.uint32) * _MULTIPLIERS[0]
     for word in xp.asarray(key):
         x = x ^ word
         for shift, multiplier in zip((16, 13), _MULTIPLIERS, strict=True):

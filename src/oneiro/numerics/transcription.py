@@ -172,7 +172,7 @@ def _operation(equation: Any, inputs: list[_Value]) -> _Value:
 def _widened(value: _Value, shape: tuple[int, ...]) -> _Value:
     if value.shape == shape:
         return value
-    return _Value(f"np.broadcast_to({{0}}, {shape}).copy()", (value,), shape, value.varies, math.prod(shape))
+    return _Value(f"np.full({shape}, {{0}})", (value,), shape, value.varies, math.prod(shape))
 
 
 def _is_matrix_product(equation: Any) -> bool:

@@ -89,7 +89,10 @@ class Plane:
 def _choice(obs: dict[str, Array], policy: Policy, carry: PyTree, step: Step, noise: PyTree) -> Array:
     """Return the probabilities of discrete actions and the means of continuous ones, as one vector."""
     details = policy(carry, step._replace(obs=step.obs | obs), noise)[2]
-    return jnp.concatenate([x.ravel() for name, x in details.items() if name.startswith(("probabilities/", "mean/"))])
+    parts = [x for name, x in details.items() if name.startswith(("probabilities/", "mean/"))]
+    if "q_values" in details:  # A greedy choice has no slope, but the values that it follows have.
+        parts.append(details["q_values"] - details["q_values"].mean())
+    return jnp.concatenate([x.ravel() for x in parts])
 
 
 @jax.jit

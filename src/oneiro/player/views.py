@@ -87,6 +87,10 @@ class Views:
                         {"label": label, "probability": number(row[value]), "chosen": value == chosen}
                         for value, label in enumerate(labels[:_MOST_ACTIONS])
                     ]
+                if is_alone and "q_values" in thought.details:
+                    rows = [
+                        row | {"q": number(q)} for row, q in zip(rows, thought.details["q_values"][0], strict=False)
+                    ]
             elif f"mean/{field.key}" in thought.details:
                 means, spreads = (numbers(thought.details[f"{name}/{field.key}"]) for name in ("mean", "std"))
                 columns = zip(names, means, spreads, numbers(np.clip(taken, -1, 1)), strict=True)

@@ -143,7 +143,7 @@ export interface Row {
 }
 
 export type Action =
-  | { label: string; probability: number; chosen: boolean }
+  | { label: string; probability: number; chosen: boolean; q?: number }
   | { label: string; mean: number; std: number | null; taken: number | null };
 
 export interface LatentPoint {

@@ -24,7 +24,7 @@ function actionLine(label) {
       if ("probability" in action) {
         root.classList.toggle("chosen", action.chosen);
         bar.set(0, action.probability);
-        setText(text, percent(action.probability));
+        setText(text, action.q === undefined ? percent(action.probability) : figure(action.q));
         return;
       }
       const spread = action.std ?? 0;
@@ -58,10 +58,9 @@ export function policyPanel(hello) {
     });
     for (const [place, action] of actions.entries()) lines[place].update(action);
     const continuous = actions.some((action) => "mean" in action);
-    setText(
-      note,
-      continuous ? "Mean ± one deviation on −1 to 1, and the action taken" : "The solid bar is the one chosen",
-    );
+    const valued = actions.some((action) => "q" in action) ? ", and the figures are Q values" : "";
+    const choice = `The solid bar is the one chosen${valued}`;
+    setText(note, continuous ? "Mean ± one deviation on −1 to 1, and the action taken" : choice);
   }
   return [{ root, update }];
 }
