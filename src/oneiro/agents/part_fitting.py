@@ -1,7 +1,7 @@
 """Fit a world model whose parts each have their own loss and optimiser, to windows from a replay or recordings."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import equinox as eqx
@@ -33,6 +33,8 @@ class Descent(NamedTuple):
     weight_decay: float = 0.0
     during: tuple[float, float] = (0.0, 1.0)
     """The shares of the run between which it learns. The schedule of its learning rate spans them."""
+    one_by_one: bool = False
+    """Whether a CPU sums the gradient one example at a time, since no more would stay in its cache."""
 
     def begin(self, network: PyTree, setup: Setup) -> Learning:
         return Learning(self._optimiser(setup).init(network), jnp.int32(0))
@@ -43,6 +45,8 @@ class Descent(NamedTuple):
         begins, ends = self.during
         warmth = jnp.minimum(1, (state.updates + 1) / max(1, self.warmup_updates))
         rate = warmth * value_at(self.learning_rate, (progress - begins) / max(ends - begins, 1e-8))
+        if self.one_by_one and jax.default_backend() == "cpu" and setup.mesh is None:
+            setup = replace(setup, accumulate=len(jax.tree.leaves(batch)[0]))
         network, optimiser, metrics = self._optimiser(setup).step(loss, network, state.optimiser, batch, rate)
         return network, Learning(optimiser, state.updates + 1), metrics | {"learning_rate": rate}
 

@@ -146,10 +146,8 @@ class Diamond(PixelTraining):
         def judging(model: DiffusionModel, batch: Examples) -> tuple[Array, Metrics]:
             return model.judging_loss(batch.rows, batch.reached, batch.noise)
 
-        return {
-            "denoiser": Part(denoising, Descent(self.learning_rate, self.warmup_updates, 1, self.weight_decay)),
-            "judge": Part(judging, Descent(self.learning_rate, self.warmup_updates, 100, self.weight_decay)),
-        }
+        descent = Descent(self.learning_rate, self.warmup_updates, 1, self.weight_decay, one_by_one=self.patch == 1)
+        return {"denoiser": Part(denoising, descent), "judge": Part(judging, descent._replace(max_grad_norm=100))}
 
     def activation_bytes(self, setup: Setup) -> int:
         """Return a rough count of what the gradients of the world model keep: their finest levels."""
