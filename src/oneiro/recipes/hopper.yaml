@@ -1,9 +1,11 @@
-description: PPO hops. Needs the mujoco extra.
+description: PPO hops, and stops once it meets the goal. Needs the mujoco extra.
 goal: hopper
-steps: 300_000
 algo:
   name: ppo
   lanes: 16
   discount: 0.995
   initial_std: 0.4
-  learning_rate: {start: 1e-3, end: 5e-4}
+  learning_rate: {start: 1e-3, end: 0}
+trainer:
+  eval_every: 100_000
+  stop_on_goal: true
