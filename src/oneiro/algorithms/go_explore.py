@@ -8,12 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
+from oneiro.agents.actor_critic import AbstractActorCritic
 from oneiro.agents.on_policy import Learner
 from oneiro.agents.proximal import Proximal
 from oneiro.agents.sequences import ActionSequence, Wander
 from oneiro.agents.single import SingleAgent
 from oneiro.core.archive import ArchivePlan, Attempt, Cells, Place, Share
-from oneiro.core.interfaces import Metrics, Policy, Setup, Source, Stage
+from oneiro.core.interfaces import Metrics, Setup, Source, Stage
 from oneiro.core.settings import Count, Fraction, NonNegative, Positive
 
 _ATTEMPTS_JUDGED = 16
@@ -68,7 +69,7 @@ class GoExplore(SingleAgent, Proximal):
         explore = Stage("explore", self.explore, 1 - self.robustify)
         return [explore, Stage("robustify", self.go_backwards, self.robustify)] if self.robustify else [explore]
 
-    def policy(self, state: Search, *, greedy: bool) -> Policy:  # type: ignore[override]
+    def policy(self, state: Search, *, greedy: bool) -> AbstractActorCritic | ActionSequence:  # type: ignore[override]
         return super().policy(state.learner, greedy=greedy) if state.learner else state.sequence
 
     def explore(self, state: Search, source: Source) -> tuple[Search, Metrics]:
@@ -82,6 +83,7 @@ class GoExplore(SingleAgent, Proximal):
 
     def go_backwards(self, state: Search, source: Source) -> tuple[Search, Metrics]:
         """Train PPO on episodes that start ever earlier along the best trail (Salimans and Chen, 2018)."""
+        assert state.learner is not None
         explorer, lanes, stride = source.explorer, source.setup.lanes, -(-self.start_window // 4)
         route, best = explorer.route(), explorer.best
         moved, attempts, successes = np.asarray(state.tally).tolist()

@@ -158,7 +158,7 @@ class Jerk:
         steps, places = jnp.arange(self.longest + 1), jnp.arange(len(state.solutions.counts))
         in_use = jnp.isin(places, jnp.concatenate([state.carry[0], state.upcoming]))
 
-        def episode(time: Array, lane: Array) -> tuple[Action, Array]:
+        def episode(time: Array | int, lane: Array) -> tuple[Action, Array]:
             rows = time - elapsed[time, lane] + steps + 1
             recent = jax.tree.map(lambda x: x.at[rows, lane].get(mode="clip"), (rollout.prev_action, totals))
             return where_lanes(rows > 0, recent, jax.tree.map(lambda x: x[lane], state.open))

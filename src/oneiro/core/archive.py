@@ -37,6 +37,8 @@ class ArchivePlan:
     """Whether lanes go back to cells. Otherwise only the visits are counted."""
     curriculum: float = 0.0
     """The share of lanes whose episodes `Source.collect` itself starts from cells."""
+    curriculum_length: int = 2**31 - 1
+    """Such an episode is cut between two calls once it has made this many steps."""
     novelty: float = 0.0
     """What `Source.collect` adds to the reward at an episode's first visit to a cell that no episode has seen."""
     longest: int = 2**31 - 1

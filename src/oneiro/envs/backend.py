@@ -1,6 +1,6 @@
 """What `HostEnv` needs from simulators that are stepped from Python, wherever they run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -45,6 +45,15 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
+class Arrival(NamedTuple):
+    """Where repeating an episode's actions has led."""
+
+    frame: dict[str, np.ndarray]
+    """A batch of one."""
+    total: float
+    ended: bool
+
+
 @runtime_checkable
 class Returning(Protocol):
     """A `Backend` whose lanes can go back, one at a time, to where any of them has been."""
@@ -57,11 +66,8 @@ class Returning(Protocol):
     def reseed(self, lane: int, seed: int) -> None:
         """Give the rest of the lane's episode a new `np_random`."""
 
-    def repeat(self, lane: int, seeds: list[list[int]], actions: Action) -> tuple[dict[str, np.ndarray], float, bool]:
-        """Reset the lane and take these actions. `seeds` are a `Trail`'s pairs.
-
-        Return the final frame as a batch of one, the sum of the rewards, and whether the episode ended on the way.
-        """
+    def repeat(self, lane: int, seeds: Sequence[tuple[int, int]], actions: Action) -> Arrival:
+        """Reset the lane and take these actions. `seeds` are a `Trail`'s pairs."""
 
 
 def checked_outcome(

@@ -1,5 +1,6 @@
 """Collect experience: a `scan` over a compiled environment, or a Python loop over a host one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -122,21 +123,22 @@ class HostCollector:
 
     def _act(self, policy: Policy, carry: PyTree, length: int) -> Acted:
         keeps_carry = bool(self.replay and self.replay.plan.keeps_carry)
-        return act_on_host(self._env, policy, carry, length, keeps_carry=keeps_carry)
+        return act_on_host(self._env.current, self._env.step, policy, carry, length, keeps_carry=keeps_carry)
 
 
-class _Stepped(Protocol):
-    @property
-    def current(self) -> Step: ...
-
-    def step(self, action: Action) -> Step: ...
-
-
-def act_on_host(env: _Stepped, policy: Policy, carry: PyTree, length: int, *, keeps_carry: bool = False) -> Acted:
-    rows, carries = [env.current], []
+def act_on_host(
+    start: Step,
+    step: Callable[[Action], Step],
+    policy: Policy,
+    carry: PyTree,
+    length: int,
+    *,
+    keeps_carry: bool = False,
+) -> Acted:
+    rows, carries = [start], []
     actor = HostActor(policy, carry, rows[0].extras["seed"], rows[0].extras["elapsed"], length)
     for _ in range(length):
-        rows.append(env.step(actor.act(rows[-1])))
+        rows.append(step(actor.act(rows[-1])))
         carries.append(actor.carry)
     return actor.carry, _stacked(rows), _stacked(carries) if keeps_carry else None
 

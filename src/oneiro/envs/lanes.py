@@ -10,7 +10,7 @@ from gymnasium import wrappers
 
 from oneiro.core.errors import OneiroError, describe
 from oneiro.core.step import Action, is_report
-from oneiro.envs.backend import IDLE, STEP, Outcome, checked_frame, checked_outcome
+from oneiro.envs.backend import IDLE, STEP, Arrival, Outcome, checked_frame, checked_outcome
 from oneiro.envs.codec import Codec
 from oneiro.envs.faults import LaneError
 from oneiro.envs.gymnasium_ids import explain_failure
@@ -100,8 +100,8 @@ class Lanes:
     def reseed(self, lane: int, seed: int) -> None:
         self._envs[lane].unwrapped.np_random = np.random.default_rng(seed)
 
-    def repeat(self, lane: int, seeds: list[list[int]], actions: Action) -> tuple[dict[str, np.ndarray], float, bool]:
-        env, later, total = self._envs[lane], dict(map(tuple, seeds[1:])), 0.0
+    def repeat(self, lane: int, seeds: Sequence[tuple[int, int]], actions: Action) -> Arrival:
+        env, later, total = self._envs[lane], dict(seeds[1:]), 0.0
         with _blaming(lane, "repeating an episode's actions"):
             obs, _ = env.reset(seed=seeds[0][1])
             rows = self.codec.actions.rows(self.codec.write(actions))
@@ -111,11 +111,12 @@ class Lanes:
                 obs, paid, terminated, truncated, _ = env.step(action)
                 total += paid if type(paid) is float else np.asarray(paid).item()
                 if terminated or truncated:
-                    return {}, total, True
+                    return Arrival({}, total, ended=True)
             if len(rows) in later:
                 self.reseed(lane, later[len(rows)])
             self.codec.observations.store(obs, self._raw, lane)
-        return checked_frame(self.codec, {key: raw[lane : lane + 1] for key, raw in self._raw.items()}), total, False
+        raw = {key: lanes[lane : lane + 1] for key, lanes in self._raw.items()}
+        return Arrival(checked_frame(self.codec, raw), total, ended=False)
 
     def close(self) -> None:
         for env in self._envs:

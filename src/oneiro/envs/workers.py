@@ -1,6 +1,6 @@
 """Lanes spread over worker processes. Each is a fresh interpreter, since JAX does not survive a fork."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cloudpickle
@@ -10,7 +10,7 @@ from oneiro.core.errors import OneiroError
 from oneiro.core.spaces import from_json
 from oneiro.core.step import Action
 from oneiro.envs import wire
-from oneiro.envs.backend import Outcome
+from oneiro.envs.backend import Arrival, Outcome
 from oneiro.envs.codec import Codec
 from oneiro.envs.faults import HUNG_FIX, LaneError
 from oneiro.envs.remote.child import Child, Interpreter
@@ -62,8 +62,8 @@ class Workers:
     def reseed(self, lane: int, seed: int) -> None:
         self._ask("reseed", lane, seed)
 
-    def repeat(self, lane: int, seeds: list[list[int]], actions: Action) -> tuple[dict[str, np.ndarray], float, bool]:
-        return tuple(self._ask("repeat", lane, seeds, actions))
+    def repeat(self, lane: int, seeds: Sequence[tuple[int, int]], actions: Action) -> Arrival:
+        return Arrival(*self._ask("repeat", lane, seeds, actions))
 
     def _ask(self, method: str, lane: int, *arguments: Any) -> Any:
         worker = next(worker for worker in self._workers if lane < worker.lanes.stop)

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import oneiro
+from oneiro.envs.snapshots import Snapshots
 
 
 @pytest.mark.parametrize(("protocol", "shape", "actions"), [("standard", (96, 96, 1), 18), ("100k", (64, 64, 3), 6)])
@@ -67,3 +68,16 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "ale_py", None)
     with pytest.raises(oneiro.OneiroError, match=r'pip install ".\[atari\]"'):
         oneiro.make_env("atari:pong")
+
+
+@pytest.mark.parametrize("repeat", [1, 2, 4])
+def test_a_snapshot_carries_a_game_to_another_emulator(repeat):
+    one, other = (oneiro.make_env("atari:montezuma_revenge", repeat=repeat, sticky=0.9) for _ in range(2))
+    one.reset(seed=0)
+    other.reset(seed=1)
+    for action in [3] * 20 + [11]:
+        one.step(action)
+    Snapshots(other).restore(Snapshots(one).take())
+    for action in [4] * 30:
+        assert np.array_equal(one.step(action)[0], other.step(action)[0])
+    assert np.array_equal(one.get_ram(), other.get_ram())

@@ -20,6 +20,10 @@ Merit = tuple[float, float]
 _NO_MERIT = (-math.inf, 0.0)
 
 
+def held_size(place: Place) -> int:
+    return _PLACE_BYTES + place.size
+
+
 @dataclass(slots=True)
 class Cell:
     merit: Merit = _NO_MERIT
@@ -31,7 +35,7 @@ class Cell:
 
     @property
     def size(self) -> int:
-        return _CELL_BYTES + (_PLACE_BYTES + self.place.size if self.place else 0)
+        return _CELL_BYTES + (held_size(self.place) if self.place else 0)
 
 
 class Archive:
@@ -52,7 +56,7 @@ class Archive:
     @property
     def size(self) -> int:
         """In bytes."""
-        return self._size + sum(_PLACE_BYTES + place.size for place in self.route)
+        return self._size + sum(map(held_size, self.route))
 
     def claim(self, rows: np.ndarray, keys: np.ndarray, earned: np.ndarray, steps: np.ndarray) -> list[int]:
         """Return the rows that are the best way yet to their cell."""

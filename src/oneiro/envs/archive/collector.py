@@ -9,13 +9,13 @@ from oneiro.core.archive import ArchivePlan, Attempt, Place
 from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import Policy, PyTree, Setup
 from oneiro.core.step import Action, Array, Step
-from oneiro.envs.archive.archive import Archive
+from oneiro.envs.archive.archive import Archive, held_size
 from oneiro.envs.archive.cells import CellKeys
 from oneiro.envs.archive.compiled_ground import CompiledGround
 from oneiro.envs.archive.ground import Ground
 from oneiro.envs.archive.host_ground import Astray, HostGround
 from oneiro.envs.archive.journeys import Journey, Visits, setting_out
-from oneiro.envs.archive.packing import ActionPacker, Arrays, store_places, stored_places
+from oneiro.envs.archive.packing import ActionPacker, Arrays, shortened, store_places, stored_places
 from oneiro.envs.backend import Returning
 from oneiro.envs.compiled import CompiledEnv
 from oneiro.envs.host import HostEnv
@@ -107,16 +107,13 @@ class ArchiveCollector:
         if self.archive.route or not (best := self.best):
             return self.archive.route
         seeds, route = next_seeds(self.current.extras["seed"]), list[Place]()
-        width, stride = self._packer.record.itemsize, 1
-        pairs = np.frombuffer(best.trail.seeds, "<i4").reshape(-1, 2)
+        stride = 1
         for step, _ in enumerate(self._ground.walk(best)):
             if self.current.last[0] or step % stride or step == best.steps:
                 continue
-            # A return brings a seed of its own, in place of any that the trail has from this step on.
-            known = pairs[: max(1, np.count_nonzero(pairs[:, 0] < step))].tobytes()
-            trail = best.trail._replace(seeds=known, actions=best.trail.actions[: step * width])
+            trail = shortened(best.trail, step, best.steps)
             route.append(Place(trail, step, float(earned(self.current)[0]), False, *self._ground.here()[0]))
-            if len(route) * route[-1].size > self.archive.bound:
+            if len(route) > 1 and len(route) * held_size(route[-1]) > self.archive.bound:
                 route, stride = route[::2], 2 * stride
         self.archive.follow(route)
         self.start(seeds)
@@ -129,7 +126,7 @@ class ArchiveCollector:
             return saved | self._plain.save()
         rows = self.current
         lanes = zip(self._trails, rows.extras["elapsed"], earned(rows), rows.last, self._ground.here(), strict=True)
-        places = [Place(*numbers, *kept) for *numbers, kept in lanes]  # type: ignore[arg-type]
+        places = [Place(trail, steps, total, ended, *kept) for trail, steps, total, ended, kept in lanes]
         return saved | {"seed": rows.extras["seed"]} | store_places("lanes", places)
 
     def restore(self, saved: Arrays) -> bool:
@@ -151,7 +148,8 @@ class ArchiveCollector:
 
     def _act(self, policy: Policy, carry: PyTree, length: int) -> Acted:
         if self._pupils:
-            self.send([*self.draw(self._pupils), *[None] * (self.setup.lanes - self._pupils)])
+            is_over = (self.began >= 0) & (self.current.extras["elapsed"] - self.began >= self.plan.curriculum_length)
+            self.send([*self.draw(self._pupils), *[None] * (self.setup.lanes - self._pupils)], now=is_over)
         carry, rollout = self._ground.act(policy, carry, length, self._starts, self._claim)
         journey = Journey(rollout, self._trails, self._starts, self._packer)
         if not self.archive.route:

@@ -84,7 +84,9 @@ class CompiledGround:
 
     def _pure_step(self, rows: Step, action: Action) -> Step:
         pairs = zip(rows.extras[_STATE], self._leaves, strict=True)
-        state = self._structure.unflatten([jax.random.wrap_key_data(x) if is_key(like) else x for x, like in pairs])
+        state = jax.tree.unflatten(
+            self._structure, [jax.random.wrap_key_data(x) if is_key(of) else x for x, of in pairs]
+        )
         return _joined(self._env.step(Position(state, _stateless(rows)), action))
 
     def _traced(self, length: int, policy: Policy, carry: PyTree, now: Step, starts: Step, going: Array) -> PyTree:

@@ -1,5 +1,6 @@
 """The `Ground` of a host environment, which returns by a snapshot if it has one, or else by repeating a trail."""
 
+import itertools
 import math
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -55,23 +56,28 @@ class HostGround:
     def act(
         self, policy: Policy, carry: PyTree, length: int, starts: Sequence[Place | None], claim: Claim
     ) -> tuple[PyTree, Step]:
-        self._starts, self._going = starts, np.array([place is not None for place in starts])
-        self._claim, self._row, self._snapshots = claim, 0, dict[int, bytes]()
-        self._look()
-        carry, self._rollout, _ = act_on_host(self, policy, carry, length)
+        going, lanes = np.array([place is not None for place in starts]), self._env.lanes
+        self._snapshots, numbers = dict[int, bytes](), itertools.count(0, lanes)
+
+        def look() -> Step:
+            """A snapshot can be taken only now, so each row is shown to the archive as it comes."""
+            if self._has_snapshots:
+                for row in claim(jax.tree.map(lambda x: x[None], self.current), next(numbers)):
+                    self._snapshots[row] = self._snapshot(row % lanes)
+            return self.current
+
+        def step(action: Action) -> Step:
+            before = self.current
+            back = before.last & going
+            self._env.step(action, resting=back if np.count_nonzero(back) else None)
+            if places := {lane: place for lane in np.flatnonzero(back).tolist() if (place := starts[lane])}:
+                self.put(places, next_seeds(before.extras["seed"]))
+            return look()
+
+        carry, self._rollout, _ = act_on_host(look(), step, policy, carry, length)
         if not self._has_snapshots:
             claim(self._rollout, 0)
         return carry, self._rollout
-
-    def step(self, action: Action) -> Step:
-        before = self.current
-        if np.count_nonzero(back := before.last & self._going):
-            self._env.step(action, resting=back)
-            self.put({lane: self._starts[lane] for lane in np.flatnonzero(back)}, next_seeds(before.extras["seed"]))  # type: ignore[misc]
-        else:
-            self._env.step(action)
-        self._look()
-        return self.current
 
     def keep(self, rows: Sequence[int]) -> list[Kept]:
         packed = self._packer.pick(self._rollout, np.divmod(rows, self._env.lanes))
@@ -96,13 +102,6 @@ class HostGround:
             self.repeated += 1
             yield
         self._require_total(place, earned(self.current)[0])
-
-    def _look(self) -> None:
-        """A snapshot can be taken only now, so each row is shown to the archive as it comes."""
-        if self._has_snapshots:
-            for row in self._claim(jax.tree.map(lambda x: x[None], self.current), self._row):
-                self._snapshots[row] = self._snapshot(row - self._row)
-            self._row += self._env.lanes
 
     def _arrive(self, lane: int, place: Place, rows: Step, seed: int | None) -> None:
         """Ever more rarely a snapshot is passed over, since only the trail can show that it has missed something."""

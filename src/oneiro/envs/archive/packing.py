@@ -1,6 +1,8 @@
 """Rows, actions and places as bytes."""
 
+import struct
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,13 +13,15 @@ from oneiro.core.spec import Spec
 from oneiro.core.step import Action
 
 Arrays = dict[str, np.ndarray]
+_PAIR = struct.Struct("<ii")
 
 
 class Packer:
     """Turns a tree of arrays into one array of records and back. `example` has one leading axis."""
 
     def __init__(self, example: PyTree) -> None:
-        leaves, self._structure = jax.tree.flatten(example)
+        leaves = jax.tree.leaves(example)
+        self._structure: Any = jax.tree.structure(example)
         self.record = np.dtype([(str(index), leaf.dtype, leaf.shape[1:]) for index, leaf in enumerate(leaves)])
 
     def records(self, tree: PyTree, axes: int = 1) -> np.ndarray:
@@ -51,11 +55,18 @@ class ActionPacker(Packer):
 
 
 def seed_pair(step: int, seed: int) -> bytes:
-    return np.array([step, seed], "<i4").tobytes()
+    return _PAIR.pack(step, seed)
 
 
-def seed_pairs(trail: Trail) -> list[list[int]]:
-    return np.frombuffer(trail.seeds, "<i4").reshape(-1, 2).tolist()
+def seed_pairs(trail: Trail) -> list[tuple[int, int]]:
+    return list(_PAIR.iter_unpack(trail.seeds))
+
+
+def shortened(trail: Trail, steps: int, of: int) -> Trail:
+    """Return the first `steps` of a trail that has `of` in all."""
+    reset, *later = seed_pairs(trail)
+    seeds = b"".join(seed_pair(*pair) for pair in [reset, *(pair for pair in later if pair[0] < steps)])
+    return Trail(seeds, trail.actions[: len(trail.actions) // of * steps])
 
 
 def store_places(name: str, places: Sequence[Place]) -> Arrays:

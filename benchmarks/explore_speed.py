@@ -1,0 +1,116 @@
+"""Measure Go-Explore beside its bare simulator, and print the table in docs/exploration.md.
+
+Both are timed in CPU seconds, in turns within one process. The bare simulator is the same environment without a task,
+given the same kind of random actions: a plain Python loop if it is on the host, and a `scan` if it is compiled.
+Its resets are not timed on the host. Go-Explore's time includes the task, the archive, returns and the trainer.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+import oneiro
+from oneiro.core.registry import SUITES
+from oneiro.envs.compiled import CompiledEnv
+from oneiro.envs.settings import EnvSettings
+
+ATARI = {"sticky": 0, "noops": 0}
+LANES, LENGTH = 256, 100
+Bare = Callable[[int], float]
+"""From a number of steps to the seconds that they take."""
+
+
+def on_the_host(env_id: str, **kwargs: Any) -> Bare:
+    env: Any = oneiro.make_env(env_id, **kwargs)
+    random = np.random.default_rng(0)
+    env.reset(seed=0)
+
+    def bare(steps: int) -> float:
+        actions = random.integers(env.action_space.n, size=steps // 10 + 1).repeat(10)[:steps].tolist()
+        start, resetting = time.process_time(), 0.0
+        for action in actions:
+            if any(env.step(action)[2:4]):
+                before = time.process_time()
+                env.reset()
+                resetting += time.process_time() - before
+        return time.process_time() - start - resetting
+
+    return bare
+
+
+def compiled(name: str) -> Bare:
+    simulator: Any = SUITES["compiled"].make(name)
+    env = CompiledEnv(simulator, EnvSettings(), LANES)
+    actions = np.random.default_rng(0).integers(simulator.action_space.n, size=(LENGTH, LANES), dtype=np.int32)
+
+    def once(position: Any, action: Any) -> Any:
+        position = env.step(position, {"action": action})
+        return position, position.step
+
+    roll = jax.jit(lambda position: jax.lax.scan(once, position, actions))
+    position = jax.block_until_ready(roll(jax.jit(env.reset)(np.arange(LANES, dtype=np.int32))))[0]
+
+    def bare(steps: int) -> float:
+        start = time.process_time()
+        jax.block_until_ready(roll(position))
+        return (time.process_time() - start) * steps / (LANES * LENGTH)
+
+    return bare
+
+
+def compare(recipe: str, bare: Bare, steps: int, **settings: Any) -> tuple[float, float]:
+    """After each advance but the first two, which compile, the bare simulator takes as many steps."""
+    ours, theirs, counts = [], [], []
+    latest = {"steps": 0, "time": 0.0}
+
+    def take_turn(now: oneiro.Progress) -> None:
+        ours.append(time.process_time() - latest["time"])
+        made = now.steps - latest["steps"]
+        counts.append(made * (1 - now.metrics["archive/repeated_share"]))
+        theirs.append(bare(round(counts[-1])))
+        latest.update(steps=now.steps, time=time.process_time())
+
+    with tempfile.TemporaryDirectory() as out:
+        quiet = {"trainer": {"eval_every": None, "stop_on_goal": False}, "goal": {"episodes": 1, "max_steps": 1}}
+        oneiro.train(recipe, steps=steps, out=out, quiet=True, callbacks=take_turn, **quiet, **settings)
+    return sum(counts[2:]) / sum(ours[2:]), sum(counts[2:]) / sum(theirs[2:])
+
+
+def cases() -> dict[str, Callable[[], tuple[float, float]]]:
+    game, wide = "atari:montezuma_revenge", {"lanes": LANES, "explore_length": LENGTH}
+    return {
+        "Montezuma, cells from RAM": lambda: compare("montezuma", on_the_host(game, **ATARI), 12_000),
+        "Montezuma, cells from frames": lambda: compare(
+            "go-explore", on_the_host(game, **ATARI), 12_000, env={"id": game, "kwargs": ATARI}
+        ),
+        "Acrobot, by repeated actions": lambda: compare(
+            "go-explore", on_the_host("Acrobot-v1"), 60_000, env="Acrobot-v1"
+        ),
+        "The compiled maze": lambda: compare(
+            "go-explore", compiled("Maze-v0"), 10**6, env="compiled:Maze-v0", algo=wide
+        ),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--only", default="", help="run the cases whose names contain this")
+    arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", "1 of 1 episodes had not ended")
+    print("| Environment | New steps a second | Bare | Share |\n| --- | --- | --- | --- |")
+    for name, measure in cases().items():
+        if arguments.only in name:
+            ours, bare = map(statistics.median, zip(*(measure() for _ in range(arguments.rounds)), strict=True))
+            print(f"| {name} | {ours:,.0f} | {bare:,.0f} | {ours / bare:.0%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
