@@ -9,6 +9,7 @@ import oneiro
 from oneiro.core.errors import OneiroWarning
 from oneiro.runs.evidence import verify
 from tests.envs.archive.locks import Lock, SavedLock
+from tests.player.viewer import viewing
 from tests.runs.outcome import outcome
 from tests.runs.toys import stop_at
 
@@ -117,3 +118,13 @@ def test_mistakes_are_refused_before_anything_is_written(name, settings, message
     with pytest.raises(oneiro.OneiroError, match=message):
         train(name, out="run", **settings)
     assert not (tmp_path / "run").exists()
+
+
+def test_the_player_shows_a_sequence_crossing_the_maze():
+    run = oneiro.train("maze", steps=30_000, quiet=True)
+    with viewing(run) as viewer:
+        viewer.say("speed", rate=60)
+        viewer.say("play", on=True)
+        viewer.wait(6)
+        end = next(record for record in viewer.records.values() if record["last"])
+        assert (end["real"]["score"], end["elapsed"]) == (1, run.evidence["episodes"][0]["length"])
