@@ -11,11 +11,14 @@ from gymnasium.utils.env_checker import check_env as gymnasium_check
 
 import oneiro
 from oneiro.checks import check_env
+from oneiro.core.spec import ModelSpec
+from oneiro.data.starts import Starts
 from oneiro.envs.codec import Codec
 from oneiro.envs.make import reference_of
 from oneiro.envs.mirror import Mirror
 from oneiro.envs.settings import EnvSettings
-from tests.models.toys import LIMIT, TRACK, Track
+from oneiro.models.dream import Dream
+from tests.models.toys import LIMIT, TRACK, Blind, Track
 
 BRIEFLY = {"steps": 6000, "trainer": {"eval_every": 3000, "eval_episodes": 4}, "quiet": True}
 
@@ -121,3 +124,14 @@ def test_predictions_stay_inside_open_integer_and_float64_boxes(xp):
     obs = mirror.observations.value(mirror.observation({"count": predicted, "angle": predicted}, xp))
     assert obs in space
     assert obs["count"].tolist() == [7, 0]
+
+
+@pytest.mark.parametrize(("imagined", "shown"), [([0, 1, 0], [0, 1, 0]), ([0, 0, 0], [1, 1, 1])])
+def test_an_imagined_mask_that_allows_nothing_allows_everything(imagined, shown):
+    class Masking(Blind):
+        def decode(self, state):
+            return {"action_mask": state}
+
+    codec = Codec(spaces.Dict(action_mask=spaces.MultiBinary(3)), spaces.Discrete(3), EnvSettings())
+    dream = Dream(Masking(ModelSpec(codec.spec.obs, codec.spec.action)), codec, Starts(None, 5))
+    assert dream.observe(jnp.array([imagined]))["action_mask"].tolist() == shown

@@ -21,6 +21,7 @@ class Dream:
         require_decoder(model)
         self._model, self._starts, self._mirror = model, starts.rows, Mirror(codec, model.spec.obs)
         self._actions = codec.actions
+        self._masks = [field.key for field in model.spec.obs if field.key in codec.observed_mask.keys]
         self.observation_space, self.action_space = self._mirror.observations.space, codec.actions.space
         self.time_limit = int(starts.longest)
 
@@ -36,5 +37,8 @@ class Dream:
         return state, reward[0], end[0] > 0.5
 
     def observe(self, state: PyTree) -> Any:
-        obs = self._mirror.observation(decoded(self._model, state), jnp)
+        seen = decoded(self._model, state)
+        # An imagined mask that allows no action would stop the run, so it allows them all.
+        seen |= {key: jnp.where((seen[key] > 0.5).any(), seen[key], 1) for key in self._masks}
+        obs = self._mirror.observation(seen, jnp)
         return self._mirror.observations.unflatten(lambda key: obs[key][0])

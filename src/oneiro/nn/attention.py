@@ -49,6 +49,12 @@ class Attention(eqx.Module):
         shape = (batch, self.heads, length, len(self.output.weight) // self.heads)
         return Memory(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype))
 
+    def read(self, x: Tokens, length: int) -> tuple[Tokens, Memory]:
+        """Attend causally, and return a memory that begins with these tokens."""
+        queries, *new = self._split(x)
+        memory = Memory(*(jnp.pad(each, ((0, 0), (0, 0), (0, length - x.shape[1]), (0, 0))) for each in new))
+        return self._joined(attend(queries, *new, causal=True)), memory
+
     def extend(self, x: Tokens, memory: Memory, filled: Int[Array, " batch"]) -> tuple[Tokens, Memory]:
         """Attend causally from tokens that follow the first `filled` in each lane's memory, and write them there.
 

@@ -52,6 +52,8 @@ class Linear(eqx.Module):
         self.bias = jnp.zeros(outputs)
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        if x.ndim > 2:  # On a CPU, the weight's gradient over several batch axes takes a slow path.
+            return self(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], len(self.bias))
         return x @ self.weight.astype(x.dtype) + self.bias.astype(x.dtype)
 
 

@@ -1,5 +1,7 @@
 """Transformer blocks: plain ones, which a cache can extend, and ones that a condition modulates."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Self
 
 import equinox as eqx
@@ -75,8 +77,9 @@ class Block(eqx.Module):
         x += dropout.at(1)(self.attention(self.attention_norm(x), mask, causal=causal, drop=drop))
         return x + dropout.at(2)(self.forward(self.forward_norm(x)))
 
-    def extend(self, x: Tokens, memory: Memory, filled: Int[Array, " batch"]) -> tuple[Tokens, Memory]:
-        attended, memory = self.attention.extend(self.attention_norm(x), memory, filled)
+    def remembering(self, x: Tokens, attention: Callable[[Tokens], tuple[Tokens, Memory]]) -> tuple[Tokens, Memory]:
+        """Apply the block with one of its attention's methods that give a memory."""
+        attended, memory = attention(self.attention_norm(x))
         x += attended
         return x + self.forward(self.forward_norm(x)), memory
 
@@ -105,11 +108,19 @@ class Transformer(eqx.Module):
         layers = tuple(block.attention.empty(batch, length, dtype) for block in self.blocks)
         return Cache(layers, jnp.zeros(batch, jnp.int32))
 
+    def read(self, x: Float[Array, "batch length width"], length: int) -> Cache:
+        """Return a cache with room for `length` tokens that begins with these."""
+        layers = []
+        for block in self.blocks:
+            x, memory = block.remembering(x, partial(block.attention.read, length=length))
+            layers.append(memory)
+        return Cache(tuple(layers), jnp.full(len(x), x.shape[1], jnp.int32))
+
     def extend(self, x: Float[Array, "batch length width"], cache: Cache) -> tuple[Tokens, Cache]:
         """Return what a causal pass over the cached tokens and then these gives for these. They must fit."""
         layers = []
         for block, memory in zip(self.blocks, cache.layers, strict=True):
-            x, extended = block.extend(x, memory, cache.filled)
+            x, extended = block.remembering(x, partial(block.attention.extend, memory=memory, filled=cache.filled))
             layers.append(extended)
         return self.norm(x), Cache(tuple(layers), cache.filled + x.shape[1])
 
