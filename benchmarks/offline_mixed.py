@@ -26,7 +26,9 @@ def record_mix(folder: Path) -> Path:
 def mean_return(name: str, data: Path, seed: int) -> float | None:
     """The last checkpoint is judged: choosing one by playing would not be learning offline."""
     settings = {"goal": "pendulum", "steps": UPDATES, "algo": SHARED | OWN[name], "trainer": {"eval_every": None}}
-    return oneiro.train(name, data=data, seed=seed, out=data.parent / f"{name}-{seed}", **settings).mean_return
+    return oneiro.train(
+        name, data=data, seed=seed, out=data.parent / f"{name}-{seed}", quiet=True, **settings
+    ).mean_return
 
 
 def main() -> None:

@@ -81,7 +81,7 @@ def test_dqn_backs_up_the_best_allowed_action(later_forms):
 
 
 def test_dqn_explores_among_allowed_actions_and_tells_their_values():
-    setup, state, seen = problem(DQN(**SMALL, duelling=False), CHOICE)
+    _, state, seen = problem(DQN(**SMALL, duelling=False), CHOICE)
     model = state.model.replace(actor=jax.tree.map(lambda _: np.float32(0.2), state.model.actor))
     step = Step(seen.obs, {}, *[None] * 4, {"action_mask": seen.mask})
     noise = {"numbers": np.zeros((ROWS, 0)), "choice": np.zeros((ROWS, 1, 3))}

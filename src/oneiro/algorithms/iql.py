@@ -54,9 +54,9 @@ class IQL(QLearning):
     """The actor's own learning rate."""
     slow_critic_rate: Fraction = 0.05
     """How far the slow critic, or target network, moves towards the critic."""
-    expectile: Annotated[Fraction, Field(gt=0, lt=1)] = 0.7
+    expectile: Annotated[Fraction, Field(gt=0, lt=1)] = 0.8
     """A state is valued at this expectile of its recorded actions' values: 0.5 is their mean, and near 1 the best."""
-    advantage_weight: NonNegative = 3.0
+    advantage_weight: NonNegative = 10.0
     """An action is imitated with the weight exp(this × its advantage): the paper's β. At 0, this is cloning."""
     largest_weight: Positive = 100.0
     """Those weights are clipped to this."""
