@@ -8,7 +8,7 @@ from oneiro.core.registry import ALGORITHMS
 ONLINE = [name for name in ALGORITHMS.names() if not getattr(ALGORITHMS[name], "needs_data", False)]
 OFFLINE = [name for name in ALGORITHMS.names() if hasattr(ALGORITHMS[name], "offline")]
 
-_SLOW_TO_COMPILE = {"diamond", "dreamer-v3", "iris"}
+_SLOW_TO_COMPILE = {"diamond", "dit", "dreamer-v3", "iris"}
 
 
 def cost_marks(name):
@@ -48,6 +48,7 @@ QUICK = {
         "actor_updates": 2,
         "capacity": 3000,
     },
+    "dit": {"layers": 1, "width": 32, "heads": 2, "batch_size": 8, "sampling_steps": 2},
     "dqn": _OFF_POLICY | {"prioritised": True},
     "dreamer-v3": {
         "lanes": 16,
@@ -64,6 +65,28 @@ QUICK = {
     },
     "go-explore": {"lanes": 4, "explore_length": 20},
     "iql": {"hidden": [32, 32], "batch_size": 32, "return_steps": 2},
+    "iris": {
+        "lanes": 16,
+        "patch_size": 8,
+        "tokenizer_units": 32,
+        "codes": 16,
+        "code_width": 8,
+        "tokenizer_learning_rate": 5e-3,
+        "tokenizer_end": 0.3,
+        "width": 16,
+        "layers": 1,
+        "heads": 2,
+        "context": 1,
+        "sequence_length": 3,
+        "learning_rate": {"start": 1e-2, "end": 1e-3},
+        "warmup_updates": 10,
+        "rollouts": 16,
+        "horizon": 4,
+        "random_steps": 200,
+        "model_updates": 3,
+        "actor_updates": 2,
+        "capacity": 3000,
+    },
     "sac": _OFF_POLICY | {"temperature_learning_rate": 0.01},
     "td3": _OFF_POLICY,
 }

@@ -8,7 +8,7 @@ import numpy as np
 
 from oneiro.checks.fitting import fitted, shown, state_shown, twins
 from oneiro.checks.known_answers import Aim, LateReward, PaysOneForever
-from oneiro.checks.offline import OFFLINE_CHECKS
+from oneiro.checks.offline import ignores_what_is_in_padding, resumes_on_recordings_bit_for_bit
 from oneiro.checks.world_models import check_world_model
 from oneiro.core.abilities import action_kinds, needs_images
 from oneiro.core.registry import ALGORITHMS
@@ -107,4 +107,8 @@ def checks_for(name: str) -> list[Callable[..., None]]:
         imagines_what_follows_each_action: hasattr(kind, "world_model"),
     }
     checks = [check for check, applies in online.items() if applies and not getattr(kind, "needs_data", False)]
-    return [*checks, *(OFFLINE_CHECKS if hasattr(kind, "offline") else ())]
+    offline = {
+        resumes_on_recordings_bit_for_bit: True,
+        ignores_what_is_in_padding: not hasattr(kind, "generator"),  # It draws single frames, which have none.
+    }
+    return checks + [check for check, applies in offline.items() if applies and hasattr(kind, "offline")]

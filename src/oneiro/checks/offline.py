@@ -1,6 +1,5 @@
 """Checks of a registered algorithm that trains on recordings. Each takes its name, an empty folder, and settings."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +63,3 @@ def ignores_what_is_in_padding(name: str, folder: Path, **algo: Any) -> None:
     )
     assert in_padding == plain, f"changing padded rows moves the loss from {plain} to {in_padding}"
     assert elsewhere != plain, "the loss does not depend on the real rows"
-
-
-OFFLINE_CHECKS: tuple[Callable[..., None], ...] = (resumes_on_recordings_bit_for_bit, ignores_what_is_in_padding)
