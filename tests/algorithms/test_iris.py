@@ -48,7 +48,8 @@ def test_the_paper_preset_has_the_parameters_of_the_published_layers():
     assert count(dynamics) == (512 + 6 + 340) * 256 + 10 * block + 512 + heads == 8_448_005
 
     convolutions = conv(3, 32) + conv(32, 32) + conv(32, 64) + conv(64, 64)
-    assert count(state.agent.network) == convolutions + dense(1024 + 512, 4 * 512) + dense(512, 6 + 1) == 3_216_935
+    lstm = dense(1024, 4 * 512) + dense(512, 4 * 512)
+    assert count(state.agent.network) == convolutions + lstm + dense(512, 6 + 1) == 3_218_983
 
 
 @pytest.mark.long
