@@ -24,7 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--out", type=Path, default=Path("runs/digits"), help="for the pictures and the runs")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--steps", type=int, default=3000)
+    parser.add_argument("--steps", type=int, default=1000)
     arguments = parser.parse_args()
 
     digits = load_digits()
@@ -48,6 +48,7 @@ def main() -> None:
     for seed in arguments.seeds:
         out, start = arguments.out / f"seed-{seed}", time.process_time()
         settings = {"data": arguments.out / "pictures", "env": {"grey": True}, "steps": arguments.steps}
+        settings |= {"algo": {"batch_size": 64}}
         run = oneiro.load(out) if out.exists() else oneiro.train("dit", seed=seed, out=out, **settings)
         seconds = time.process_time() - start
         for way in WAYS if seed == arguments.seeds[0] else WAYS[:1]:

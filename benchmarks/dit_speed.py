@@ -29,7 +29,7 @@ class Size(NamedTuple):
 
 
 SIZES = {
-    "`small`, 8 × 8 grey, batch 32": Size(8, 1, 2, 4, 128, 4, 32),
+    "`small`, 8 × 8 grey, batch 64": Size(8, 1, 4, 4, 128, 4, 64),
     "`small`, 32 × 32 colour, batch 32": Size(32, 3, 4, 4, 128, 4, 32),
     "S/4, 32 × 32 colour, batch 8": Size(32, 3, 4, 12, 384, 6, 8),
 }

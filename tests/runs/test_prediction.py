@@ -1,5 +1,7 @@
 """Prediction quality, for models whose errors follow from arithmetic."""
 
+import tempfile
+
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
@@ -19,6 +21,7 @@ class Brightness(eqx.Module):
 
     spec: ModelSpec = eqx.field(static=True)
     bias: float
+    reach: float
 
     def initial(self, batch):
         return jnp.zeros(batch)
@@ -30,21 +33,23 @@ class Brightness(eqx.Module):
         return step.obs["level"][:, 0]
 
     def step(self, state, action, noise):
-        return state + 20 * action["action"] - 10 + self.bias, action["action"] + self.bias, jnp.zeros_like(state)
+        moved = state + self.reach * (action["action"] - 0.5) + self.bias
+        return moved, action["action"] + self.bias, jnp.zeros_like(state)
 
     def decode(self, state):
-        return {"level": state[:, None], "image": jnp.broadcast_to(state[:, None, None, None], (len(state), 8, 8, 3))}
+        image = jnp.broadcast_to(state[:, None, None, None], (len(state), *self.spec.obs[0].shape))
+        return {"level": state[:, None], "image": image}
 
 
-def quality(bias, context=2, horizon=3):
+def quality(bias, context=2, horizon=3, *, side=8, reach=20, chance=0.5, still=False):
     random, episodes = np.random.default_rng(0), []
     for _ in range(20):
-        actions = random.integers(2, size=8)
-        level = 120 + np.cumsum([0, *(20 * actions - 10)])
-        image = np.broadcast_to(level[:, None, None, None], (9, 8, 8, 3)).astype(np.uint8)
+        actions = (random.random(8) < chance).astype(int)
+        level = 120 + np.cumsum([0, *(20 * actions - 10)]) * (not still)
+        image = np.broadcast_to(level[:, None, None, None], (9, side, side, 3)).astype(np.uint8)
         episodes.append(Episode({"image": image, "level": level[:, None] * 1.0}, actions, actions * 1.0))
-    found = take_in(DataSettings(path=str(write("data", episodes))), EnvSettings(), None)
-    model = Brightness(ModelSpec(found.codec.spec.obs, found.codec.spec.action), bias)
+    found = take_in(DataSettings(path=str(write(tempfile.mkdtemp(dir=".") + "/data", episodes))), EnvSettings(), None)
+    model = Brightness(ModelSpec(found.codec.spec.obs, found.codec.spec.action), bias, 0.0 if still else float(reach))
     spread = np.std([episode.observations["level"] for episode in episodes])
     return prediction_quality(model, found.recordings, context, horizon), spread
 
@@ -75,3 +80,23 @@ def test_a_drifting_model_does_not_predict_well():
 def test_short_episodes_shorten_the_context_and_the_horizon():
     report, _ = quality(0.0, context=30, horizon=30)
     assert (report["context"], report["horizon"]) == (4, [1, 2, 3, 4, 5])
+
+
+def test_ssim_of_flat_frames_is_that_of_their_levels():
+    report, _ = quality(10.0, side=12, still=True)
+    real, guess = 120 / 255, (120 + np.array([10, 20, 30])) / 255
+    assert report["ssim"] == pytest.approx((2 * real * guess + 1e-4) / (real**2 + guess**2 + 1e-4), abs=1e-4)
+    assert report["baseline_ssim"] == pytest.approx([1] * 3, abs=1e-4)
+    assert quality(0.0)[0]["ssim"] is None  # Its frames are smaller than the window.
+
+
+@pytest.mark.parametrize(("reach", "expected"), [(20, 1), (0, 0.5), (-20, 0)])
+def test_action_accuracy_tells_a_right_response_from_none_and_from_a_wrong_one(reach, expected):
+    assert quality(0.0, reach=reach)[0]["action_accuracy"][0] == expected
+
+
+def test_a_rare_reward_counts_as_much_as_a_common_one():
+    """A bias of 0.4 still rounds to the right reward. With one of 0.6 the model always says 1, as a constant would."""
+    assert quality(0.4, chance=0.2)[0]["reward_accuracy"] == [1] * 3
+    report, _ = quality(0.6, chance=0.2)
+    assert report["reward_accuracy"] == report["baseline_reward_accuracy"] == [0.5] * 3

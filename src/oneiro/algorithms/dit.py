@@ -25,6 +25,7 @@ from oneiro.numerics.schedules import Schedule, Scheduled, value_at
 _SIZES = {"s": (12, 384, 6), "b": (12, 768, 12), "l": (24, 1024, 16), "xl": (28, 1152, 16), "paper": (28, 1152, 16)}
 _PUBLISHED: dict[str, Any] = {
     "patch_size": 2,
+    "class_deviation": 0.02,
     "batch_size": 256,
     "learning_rate": 1e-4,
     "max_grad_norm": None,
@@ -33,7 +34,7 @@ _PUBLISHED: dict[str, Any] = {
     "guidance": 1.5,
     "sampling_steps": 250,
 }
-_FEWEST_PATCHES = 16
+_FEWEST_PATCHES = 4
 
 
 class Learner(NamedTuple):
@@ -72,7 +73,7 @@ class DiT:
     inputs: Names | None = None
     """The key of the picture to learn, if recordings have several."""
     patch_size: Count | None = None
-    """The side of the square that a token stands for. By default it is the largest of 8, 4 and 2 that leaves 16
+    """The side of the square that a token stands for. By default it is the largest of 8, 4 and 2 that leaves 4
     tokens, and whose numbers fill no more than half the width."""
     layers: Count = 4
     """Transformer blocks."""
@@ -80,6 +81,8 @@ class DiT:
     """The size of a token."""
     heads: Count = 4
     """Attention heads."""
+    class_deviation: Positive = 1.0
+    """Of the classes' first embeddings. With small ones, a short run ends before it has begun to heed the class."""
     batch_size: Count = 32
     """Pictures in each update."""
     learning_rate: Scheduled = Schedule(start=1e-3, end=1e-5, shape="cosine", warmup=0.03)  # noqa: RUF009
@@ -111,7 +114,14 @@ class DiT:
             "layers": self.layers,
             "heads": self.heads,
         }
-        denoiser = Denoiser(field, len(setup.recorded.classes), **sizes, precision=setup.precision, key=network_key)
+        denoiser = Denoiser(
+            field,
+            len(setup.recorded.classes),
+            **sizes,
+            class_deviation=self.class_deviation,
+            precision=setup.precision,
+            key=network_key,
+        )
         return Learner(denoiser, denoiser, self._optimiser(setup).init(denoiser), jnp.int32(0), key)
 
     def windows(self, setup: Setup) -> WindowPlan:

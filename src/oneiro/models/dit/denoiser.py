@@ -15,7 +15,7 @@ from oneiro.nn.transformer import ModulatedBlock, modulate
 Pictures = Float[Array, "batch height width channels"]
 NO_CLASS = -1
 """Its row is the last of the table."""
-_TIME_WIDTH = 256
+_TIME_WIDTH, _MOST_UNROLLED = 256, 4
 
 
 class Denoiser(eqx.Module):
@@ -39,6 +39,7 @@ class Denoiser(eqx.Module):
         width: int,
         layers: int,
         heads: int,
+        class_deviation: float = 0.02,
         precision: str = "float32",
         key: Array,
     ) -> None:
@@ -49,7 +50,7 @@ class Denoiser(eqx.Module):
             Linear(_TIME_WIDTH, width, gain=1, initialiser=small_normal, key=next(keys)),
             Linear(width, width, gain=1, initialiser=small_normal, key=next(keys)),
         )
-        self.class_table = small_normal(1)(next(keys), (classes + 1, width))
+        self.class_table = class_deviation * jax.random.normal(next(keys), (classes + 1, width))
         self.blocks = jax.vmap(lambda key: ModulatedBlock(width, heads, key=key))(jax.random.split(next(keys), layers))
         self.output_modulation = Linear(width, 2 * width, gain=0, key=key)
         self.output = Linear(width, 2 * numbers, gain=0, key=key)
@@ -65,8 +66,8 @@ class Denoiser(eqx.Module):
 
         rows, columns = (side // self.patch_size for side in self.field.shape[:2])
         x = self.embedding(cut(noisy, self.patch_size)) + positions(rows, columns, condition.shape[1])
-        # A loop costs a CPU a tenth more, for copying what the gradient keeps.
-        x, unroll = x.astype(self.precision), jax.default_backend() == "cpu"
+        # A few blocks run faster unrolled. Many run as fast in a loop, and compile far sooner.
+        x, unroll = x.astype(self.precision), len(self.blocks.modulation.bias) <= _MOST_UNROLLED
         x = jax.lax.scan(lambda x, block: (block(x, condition), None), x, self.blocks, unroll=unroll)[0]
         x = modulate(x, *jnp.split(self.output_modulation(jax.nn.silu(condition))[:, None], 2, -1))
         noise, v = jnp.split(fold(self.output(x.astype(jnp.float32)), rows, self.patch_size), 2, -1)
