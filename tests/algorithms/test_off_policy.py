@@ -24,6 +24,7 @@ from oneiro.runs.checkpoints import Checkpoints
 from tests.algorithms.quick import QUICK
 from tests.algorithms.random_learners import forward, random_learner
 from tests.data.toys import write
+from tests.player.viewer import viewing
 from tests.runs.outcome import outcome
 
 ROWS = 16
@@ -295,3 +296,13 @@ def test_a_recipe_for_a_simulator_starts(recipe, package, monkeypatch):
     algo, goal = {"warmup_steps": 32, "capacity": 500}, {"episodes": 1, "max_steps": 20}
     run = oneiro.train(recipe, steps=60, algo=algo, goal=goal, quiet=True)
     assert run.metrics()[-1]["loss/value"] > 0
+
+
+@pytest.mark.long
+def test_the_player_shows_q_values_and_what_they_depend_on():
+    with viewing(train("dqn", "CartPole-v1", 1500)) as viewer:
+        viewer.say("panels", saliency="gradient")
+        viewer.say("step")
+        actions = viewer.view["actions"]
+        assert max(actions, key=lambda row: row["q"]) is max(actions, key=lambda row: row["probability"])
+        assert max(viewer.view["saliency_numbers"]) == 1

@@ -54,9 +54,7 @@ def test_a_transition_sums_rewards_up_to_the_end_of_its_window_or_its_episode(ho
 def test_priorities_cover_every_transition_and_nothing_else_as_the_ring_wraps(home, length):
     stream = Stream(home, depth=12, frames=3, lengths=(5, 2, 4), prioritised=True).add(length, times=-(-4 // length))
     for _ in range(max(2, 25 // length)):
-        # A ring that is just full gives up the rows that will lose their earlier frames one step early.
-        least = 2 * (len(stream.rows) == stream.depth)
-        assert set(drawn(stream)[1]) == {place for place in starts_of_transitions(stream) if place[1] >= least}
+        assert set(drawn(stream)[1]) == starts_of_transitions(stream)
         stream.add(length)
 
 

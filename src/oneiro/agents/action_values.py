@@ -36,7 +36,7 @@ def uniform_mlp(hidden: Sequence[int], activation: Activation, inputs: int, outp
     reaches = [*(width**-0.5 for width in (inputs, *hidden)[:-1]), 0.1 * (inputs, *hidden)[-1] ** -0.5]
     ends = list(itertools.accumulate(x.size for x in shapes))
     parts = jnp.split(jax.random.uniform(key, (ends[-1],), minval=-1), ends[:-1])  # One draw compiles quickest.
-    return structure.unflatten([reaches[i // 2] * part.reshape(shapes[i].shape) for i, part in enumerate(parts)])
+    return jax.tree.unflatten(structure, [reaches[i // 2] * x.reshape(shapes[i].shape) for i, x in enumerate(parts)])
 
 
 class Critic(eqx.Module):

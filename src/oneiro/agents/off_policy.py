@@ -102,12 +102,12 @@ class OffPolicy(QLearning, abc.ABC):
         key = random_words(state.key, 1, (2,))
         noise, next_noise = random_normal(state.key, 2, (2, len(drawn.counts), model.moves.numbers))
         weight = 1.0 * drawn.counts
-        if self.prioritised:
+        if drawn.priority is not None:
             weight *= jnp.where(drawn.priority > 0, drawn.priority ** -value_at(self.importance_exponent, progress), 0)
         whole = Batch(model.scales.applied_to(drawn), model.moves.of(drawn.action), weight, noise, next_noise)
         batches = jax.tree.map(lambda x: x.reshape(len(x) // self.batch_size, self.batch_size, *x.shape[1:]), whole)
 
-        def once(state: Learner, batch: Batch) -> tuple[Learner, tuple[Array, Metrics]]:
+        def once(state: Learner, batch: Batch) -> tuple[Learner, PyTree]:
             state, error, metrics = self.learn(state, batch._replace(weight=mean_of_one(batch.weight)), setup, progress)
             return state, (error, metrics)
 

@@ -42,8 +42,9 @@ class Batch(NamedTuple):
     move: Move
     weight: Float[Array, " batch"]
     """0 where there is no transition, and 1 on average."""
-    noise: Float[Array, "batch numbers"] | None = None
-    next_noise: Float[Array, "batch numbers"] | None = None
+    noise: PyTree = None
+    """Normal, one for each continuous number."""
+    next_noise: PyTree = None
 
     def mean(self, values: Float[Array, "*heads batch"]) -> Float[Array, ""]:
         return (self.weight * values).mean()
@@ -159,7 +160,7 @@ class QLearning:
             features = critic.encoder(batch.seen.obs)
             values = critic.of(features, batch.move)
             fitted = Fitted(features, jnp.abs(values - target).mean(0))
-            return batch.mean(penalty(values - target)), {"q_value": batch.mean(values), "rows": fitted}  # type: ignore[dict-item]
+            return batch.mean(penalty(values - target)), {"q_value": batch.mean(values), "rows": fitted}
 
         rate, target = value_at(self.learning_rate, progress), batch.seen.reward + batch.seen.continuation * next_value
         critic, state, metrics = self.descend("critic", loss, state.model.critic, state, (batch, target), rate, setup)

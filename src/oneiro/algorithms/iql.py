@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 from pydantic import Field
 
-from oneiro.agents.action_values import Critic, Features, ValuedPolicy
+from oneiro.agents.action_values import Actor, Critic, Features, ValuedPolicy
 from oneiro.agents.moves import Behaviour, Moves, clip
 from oneiro.agents.q_learning import Batch, Learner, QLearning, mean_of_one
 from oneiro.core.errors import OneiroError
@@ -106,7 +106,7 @@ class IQL(QLearning):
         state, _, of_critic = self.fit_critic(state, batch, next_value, setup, progress)
         return state, {name: x for name, x in metrics.items() if name != "loss/total"} | of_critic
 
-    def losses(self, actor: Imitator, value: MLP, slow: Critic, critic: Critic, batch: Batch) -> Metrics:
+    def losses(self, actor: Actor, value: MLP, slow: Critic, critic: Critic, batch: Batch) -> Metrics:
         """Return the losses of the state's value and of the actor. Neither asks about an action that was not taken."""
         features = slow.encoder(batch.seen.obs)
         advantage = slow.of(features, batch.move).min(0) - value(features)[:, 0]
@@ -126,7 +126,7 @@ class IQL(QLearning):
         model = state.model
         metrics = self.losses(
             model.actor, state.own, state.slow_critic, model.critic, _batch(model, self.transitions(rows))
-        )  # type: ignore[arg-type]
+        )
         return {"loss": metrics["loss/policy"] / metrics["imitation_weight"]}
 
     def transitions(self, rows: Step) -> Transitions:

@@ -87,7 +87,7 @@ class SAC(OffPolicy):
             value, entropy = soft_value(critic, features, behaviour, batch.noise, state.own)
             target, entropy = self._targets(actor.moves, batch.seen.mask), jax.lax.stop_gradient(entropy)
             steering = sum(log_temperature[kind] * (entropy[kind] - target[kind]) for kind in entropy)
-            metrics = {"loss/policy": -batch.mean(value), "entropy": batch.mean(sum(entropy.values()))}
+            metrics = {"loss/policy": -batch.mean(value), "entropy": sum(map(batch.mean, entropy.values()))}
             return batch.mean(steering - value), metrics
 
         rate = self.learning_rate if self.actor_learning_rate is None else self.actor_learning_rate

@@ -165,12 +165,14 @@ class Ring:
     def _admit(self, length: int) -> None:
         """Give the windows that `length` new rows complete the highest priority, and those that they break none."""
         xp, window = self.xp, self.plan.window
-        # The times past the newest share their slots with rows whose earlier frames have just been overwritten.
-        offsets = np.arange(1 - length - window, self.spec.frames - 1)[-self.depth :, None]
+        offsets = np.arange(1 - length - window, 0)[-self.depth :, None]
         times, lane = self.written + offsets, xp.arange(self.lanes)
         whole = (offsets <= -window) & (times >= 0) & ~self._last(times, lane)
         highest = self.tables["priority"].max()
         self._write("priority", self._slot(times, lane).ravel(), whole.ravel() * xp.where(highest > 0, highest, 1))
+        if self.spec.frames > 1:  # Once the ring has wrapped, its oldest rows lack their earlier frames.
+            slots = self._slot(self.written + xp.arange(self.spec.frames - 1)[:, None], lane).ravel()
+            self._write("priority", slots, self.tables["priority"][slots] * (self.written <= self.depth))
 
     def _in_hindsight(self, lane: Array, start: Array, after: Array, bits: Array) -> tuple[Array, Array, Array]:
         """Return each window's goal, and the rewards and terminal flags of its later rows under that goal."""

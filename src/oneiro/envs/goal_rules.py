@@ -52,8 +52,9 @@ class OwnRules:
         if name in self._traced:
             result = self._traced[name](*own)
             return np.asarray(result) if isinstance(own[0], np.ndarray) else result
+        achieved, desired = (goal.astype(self._space.dtype) for goal in own)
         try:
-            return self._on_host(name, *(goal.astype(self._space.dtype) for goal in own), name in self._batched)
+            return self._on_host(name, achieved, desired, name in self._batched)
         except Exception as error:
             raise TrainingError(f"the environment's {name} raised {describe(error)}") from error
 
