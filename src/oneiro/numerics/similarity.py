@@ -39,6 +39,6 @@ def frechet_distance(x: Float[np.ndarray, "samples features"], y: Float[np.ndarr
     """Return the squared Fréchet distance between Gaussians that are fitted to two or more samples each."""
     means = [z.mean(0, np.float64) for z in (x, y)]
     # Each covariance is RᵀR, and then tr √(C₁C₂) is the sum of R₁R₂ᵀ's singular values, even if they are singular.
-    first, second = (np.linalg.qr((z - m) / np.sqrt(len(z) - 1), "r") for z, m in zip((x, y), means, strict=True))
+    first, second = (np.linalg.qr((z - m) / np.sqrt(len(z) - 1)).R for z, m in zip((x, y), means, strict=True))
     shared = np.linalg.svd(first @ second.T, compute_uv=False).sum()
     return max(0.0, float(((means[0] - means[1]) ** 2).sum() + (first**2).sum() + (second**2).sum() - 2 * shared))

@@ -93,7 +93,9 @@ def unseen(files: RunFiles, checkpoint: Checkpoint, data: Any = None) -> tuple[R
         raise OneiroError(f"these recordings have no actions, and {path} needs them", "use recordings that have")
     if recordings.episodes["rows"].max() < 2 and not hasattr(recipe.learner, "generator"):
         raise OneiroError(f"{chosen.path} holds single frames, so there is nothing to predict")
-    recordings = replace(recordings, instructed=bool(needed and needed.instructions), classes=needed and needed.classes)
+    recordings = replace(
+        recordings, instructed=bool(needed and needed.instructions), classes=needed.classes if needed else None
+    )
     digest = checkpoint.stores["lanes"].get("digest")
     if digest is None or digest.tobytes().hex() != recordings.cache.digest:
         if is_same_path and chosen.split == own["split"]:

@@ -51,7 +51,7 @@ class Network(eqx.Module):
 def load_network(source: str) -> Network:
     """Read `hf://owner/name`, a folder or a file. The weights are NumPy's, so a traced function may call this."""
     stored, digest = read_weights(source)
-    weights = {
+    weights: Any = {
         re.sub(r"^net\.slice\d\.", "features.", name): np.ascontiguousarray(np.moveaxis(x, (1, 0), (-2, -1)))
         if x.ndim > 3
         else x
