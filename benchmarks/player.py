@@ -38,6 +38,8 @@ SCENES = {
     "cartpole": Scene("CartPole", ("cartpole", "steps=20000")),
     "pong": Scene("Atari Pong", ("ppo", "env=atari:pong", "steps=64", "algo.lanes=2", "algo.rollout_length=32")),
     "catch": Scene("Catch, in the dream", ("catch-dreamer", "steps=1000"), "Dream"),
+    "iris": Scene("Catch, in IRIS's dream", ("iris", "env=compiled:Catch-v0", "steps=1100"), "Dream"),
+    "diamond": Scene("Catch, in DIAMOND's dream", ("diamond", "env=compiled:Catch-v0", "steps=1100"), "Dream"),
 }
 
 # Listens to what the page and its worker say to each other, and keeps nothing unless asked to.

@@ -9,9 +9,10 @@ from gymnasium import spaces
 
 import oneiro
 from oneiro.core.spaces import Choices
+from oneiro.core.spec import Field
 from oneiro.envs.codec import Codec
 from oneiro.envs.compiled import CompiledEnv
-from oneiro.envs.masks import allows
+from oneiro.envs.masks import allows, is_stuck
 from oneiro.envs.settings import EnvSettings
 from oneiro.player.controls import Controls
 from oneiro.runs.recording import RandomAgent
@@ -118,3 +119,15 @@ class WatchedTaxi(gymnasium.Wrapper):
 
 def test_ppo_never_takes_a_forbidden_action_in_taxi():
     assert oneiro.train("ppo", env=WatchedTaxi, **BRIEFLY).mean_return >= -200  # Each forbidden stop would cost 10.
+
+
+def test_one_part_that_allows_nothing_is_noticed_among_others():
+    fields = (Field("a", "continuous", (1,)), Field("b", "discrete", (2,), (2, 3)))
+    masks = np.array([[1, 1, 0, 0, 0, 1], [1, 0, 0, 1, 1, 1], [1, 1, 1, 0, 0, 0]], bool)
+    assert is_stuck(masks, fields).tolist() == [False, True, True]
+
+
+def test_one_mask_for_an_action_of_several_parts_is_refused():
+    action = spaces.Dict(a=spaces.Discrete(2), b=spaces.Discrete(2))
+    with pytest.raises(oneiro.OneiroError, match="such as a/action_mask"):
+        oneiro.train("ppo", env=type("Parted", (Strict,), {"action_space": action}), **BRIEFLY)

@@ -48,3 +48,13 @@ def test_a_start_that_gives_nothing_is_refused_before_a_run_is_made(parent, tmp_
     with pytest.raises(oneiro.OneiroError, match=message):
         oneiro.train("ppo", env="CartPole-v1", algo={"hidden": hidden}, start_from=start or parent, **BRIEFLY)
     assert not (tmp_path / "runs").exists()
+
+
+def test_go_explore_takes_the_network_of_ppo_only_if_it_trains_one(parent):
+    settings = {"env": "CartPole-v1", "steps": 1, "start_from": parent, **BRIEFLY}
+    with pytest.raises(oneiro.OneiroError, match="trains no network"):
+        oneiro.train("go-explore", **settings)
+    with pytest.warns(oneiro.OneiroWarning, match="^sequence[^,]* start afresh"):
+        run = oneiro.train("go-explore", algo={"robustify": 0.5}, **settings)
+    weight = "model.networks.actor.mlp.output.weight"
+    assert np.array_equal(arrays(run, 0)[f"learner.{weight}"], arrays(parent, "best")[weight])

@@ -11,6 +11,7 @@ from oneiro.core.step import Step
 from oneiro.envs.acting import HostActor
 from oneiro.envs.codec import Codec
 from oneiro.envs.given import checked_observation, checked_seed, naming_absent_keys
+from oneiro.envs.masks import is_stuck
 from oneiro.envs.settings import EnvSettings
 from oneiro.numerics.words import hashed_words
 
@@ -88,7 +89,7 @@ class Agent:
             raise OneiroError(f"info must be a mapping, not {info!r}", "pass the info that reset or step returned")
         if info and self._settings.action_mask and info.get("action_mask") is not None:
             mask = np.asarray(info["action_mask"], bool)
-            if mask.shape != (self._codec.mask_size(),) or not mask.any():
+            if mask.shape != (self._codec.mask_size(),) or is_stuck(mask, self._codec.spec.action):
                 raise OneiroError(
                     f"the action mask at step {self._calls} is {info['action_mask']}",
                     "give one entry for each action, and allow at least one",
@@ -98,7 +99,7 @@ class Agent:
         frame = checked_observation(self._codec, obs, hint)
         stacked = self._codec.stack(self._stacked, frame, first)
         if "action_mask" not in extras and (seen := self._codec.observed_mask(frame, no)) is not None:
-            if not seen.any():
+            if is_stuck(seen, self._codec.spec.action).any():
                 raise OneiroError(f"the action mask at step {self._calls} allows nothing", "allow at least one action")
             extras["action_mask"] = seen
         return Step(stacked, self._action, np.zeros(1, np.float32), first, no, no, extras)

@@ -6,6 +6,7 @@ import numpy as np
 from oneiro.core.spec import Spec
 from oneiro.core.step import Array, Step
 from oneiro.envs import faults
+from oneiro.envs.masks import is_stuck
 
 
 def _checks(step: Step, spec: Spec) -> list[tuple[str, str, Array]]:
@@ -26,7 +27,7 @@ def _checks(step: Step, spec: Spec) -> list[tuple[str, str, Array]]:
             outside = ((flat < 0) | (flat >= np.array(field.classes))).any(-1)
             checks.append((faults.outside_space(field.key), faults.OUTSIDE_SPACE_FIX, outside))
     if "action_mask" in step.extras:
-        checks.append((faults.NO_ACTION, faults.NO_ACTION_FIX, ~step.extras["action_mask"].any(-1)))
+        checks.append((faults.NO_ACTION, faults.NO_ACTION_FIX, is_stuck(step.extras["action_mask"], spec.action)))
     return checks
 
 

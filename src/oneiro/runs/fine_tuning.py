@@ -33,10 +33,14 @@ def inheritance(recipe: Recipe, setup: Setup) -> Inheritance | None:
     """Return every layer of `start_from` that the new run has too, under the same name and in the same shapes."""
     if recipe.start_from is None:
         return None
+    shapes = state_shapes(recipe.learner, setup)
+    if not any(map(_is_optimiser, jax.tree.leaves(shapes, is_leaf=_is_optimiser))):
+        raise OneiroError(f"{recipe.algo_name} trains no network that could start from another", "leave out start_from")
     with blaming("start_from"):
         files = RunFiles(recipe.start_from)
         checkpoint = files.checkpoint("best")
-    stored, wanted = checkpoint.stores["state"], leaves_by_name(_networks(state_shapes(recipe.learner, setup)))
+    wanted = leaves_by_name(_networks(shapes))
+    stored = {name: x for name in wanted if (x := _namesake(name, checkpoint.stores["state"])) is not None}
     arrays, fresh = {}, []
     for layer, group in itertools.groupby(sorted(wanted, key=_layer), _layer):
         names = list(group)
@@ -62,6 +66,16 @@ def _networks(state: PyTree) -> PyTree:
         state,
         is_leaf=lambda part: isinstance(part, eqx.Module | OptimiserState),
     )
+
+
+def _namesake(name: str, stored: dict[str, np.ndarray]) -> np.ndarray | None:
+    """One algorithm's state may be a part of another's, so either name may have one more word in front."""
+    longer = (x for other, x in stored.items() if other.partition(".")[2] == name)
+    return stored.get(name, stored.get(name.partition(".")[2], next(longer, None)))
+
+
+def _is_optimiser(part: PyTree) -> bool:
+    return isinstance(part, OptimiserState)
 
 
 def _layer(name: str) -> str:
