@@ -98,7 +98,7 @@ def test_only_real_transitions_train_the_transformer_and_a_missing_frame_still_t
     assert jax.tree.map(float, found) == pytest.approx({k: x[reached].mean() for k, x in expected.items()}, rel=1e-4)
 
 
-def test_the_pixel_loss_moves_the_encoder_but_no_code_and_the_total_weighs_its_terms():
+def test_the_pixel_loss_moves_the_decoder_but_no_code_and_the_total_weighs_its_terms():
     algorithm, batch = dataclasses.replace(TINY, pixel_error="absolute"), examples(random_rows(LANES, 4))
 
     def pixel_loss(model):
@@ -106,7 +106,8 @@ def test_the_pixel_loss_moves_the_encoder_but_no_code_and_the_total_weighs_its_t
         return metrics["loss/pixels"], (total, metrics)
 
     gradient, (total, metrics) = jax.jit(jax.grad(pixel_loss, has_aux=True))(MODEL)
-    assert gradient.tokenizer.autoencoder.encoder.weight.any()
+    assert gradient.tokenizer.autoencoder.hidden.weight.any()
+    assert not gradient.tokenizer.autoencoder.projection.any()
     assert not gradient.tokenizer.quantiser.codebook.any()
     images = (batch.rows.obs["image"].reshape(-1, 4, 6, 3) / 127.5 - 1).astype(np.float32)
     assert metrics["loss/pixels"] == pytest.approx(np.abs(call(MODEL.tokenizer, images)[0] - images).mean(), rel=1e-5)

@@ -120,8 +120,8 @@ def test_generating_with_the_cache_equals_recomputing_the_same_window_also_past_
 
 def test_tokens_come_row_by_row_and_each_paints_its_own_patch():
     tokenizer, obs = MODEL.tokenizer, random_rows(LANES).obs
-    encoder, codebook = tokenizer.autoencoder.encoder, tokenizer.quantiser.codebook
-    vectors = (obs["image"][:, 2:, 2:4] / 127.5 - 1).reshape(LANES, -1) @ encoder.weight + encoder.bias
+    projection, codebook = tokenizer.autoencoder.projection, tokenizer.quantiser.codebook
+    vectors = (obs["image"][:, 2:, 2:4] / 127.5 - 1).reshape(LANES, -1) @ projection
     tokens = np.asarray(tokens_of(tokenizer, obs))
     np.testing.assert_array_equal(tokens[:, 4], ((vectors[:, None] - codebook) ** 2).sum(-1).argmin(1))
 

@@ -90,7 +90,7 @@ class IRIS(PixelTraining):
     preset: Literal["small", "paper"] = "small"
     """Other defaults for all the settings: `paper` takes the published ones."""
     tokenizer: Literal["patches", "convolutions"] = "patches"
-    """Dense layers on each patch alone, or the paper's convolutions, which cost hundreds of times as much."""
+    """A projection and dense layers on each patch alone, or the paper's far costlier convolutions."""
     patch_size: Count | None = None
     """Pixels along the side of each token's patch; by default a quarter of the frame's longer side."""
     tokenizer_units: Annotated[int, Field(gt=0, multiple_of=2), NOT_BOOLEAN] = 128
@@ -100,16 +100,16 @@ class IRIS(PixelTraining):
     code_width: Count = 32
     """The length of the vector that each stands for."""
     revive_codes: bool = True
-    """After each update, move a code that has gone unused to a patch that is badly drawn."""
+    """After each update, move a code that has gone unused to the patch that is furthest from any."""
     pixel_error: Literal["squared", "absolute"] = "squared"
     """The loss on each pixel. Without a perceptual loss, the absolute error tends to erase small objects."""
     commitment_weight: NonNegative = 0.25
-    """The weight of the loss that draws the encoder's output to its code."""
+    """The weight of the loss that draws the convolutions' output to its code."""
     perceptual: str | None = None
     """The pretrained network of a perceptual loss, as `hf://owner/name`, a folder or a file; with null, none."""
     perceptual_weight: NonNegative = 1.0
     """The weight of that loss."""
-    tokenizer_learning_rate: Scheduled = 2e-3
+    tokenizer_learning_rate: Scheduled = 4e-3
     """Adam's step size for the tokenizer."""
     tokenizer_rows: Count = 4
     """How many rows of each window the tokenizer learns from."""
@@ -185,10 +185,11 @@ class IRIS(PixelTraining):
 
         images, seen = merge_axes(jax.vmap(some_rows)(batch.noise, model.tokenizer.scaled(batch.rows.obs), batch.seen))
         copy, quantised, usage = model.tokenizer(images)
+        unit = model.tokenizer.autoencoder.scale**2
         terms = {
             "pixels": (1.0, _ERRORS[self.pixel_error](copy - images).mean((1, 2, 3))),
-            "codebook": (1.0, quantised.codebook_loss.mean(1)),
-            "commitment": (self.commitment_weight, quantised.commitment_loss.mean(1)),
+            "codebook": (1.0, quantised.codebook_loss.mean(1) / unit),
+            "commitment": (self.commitment_weight, quantised.commitment_loss.mean(1) / unit),
         }
         if self.perceptual and self.perceptual_weight:
             terms["perceptual"] = (self.perceptual_weight, _perceptual_distance(self.perceptual, copy, images))

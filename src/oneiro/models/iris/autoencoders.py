@@ -1,6 +1,7 @@
 """Networks between a frame and a grid of vectors: the paper's convolutions, and dense layers on each patch."""
 
 import math
+from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -23,24 +24,31 @@ _GAIN = 3**-0.5
 
 
 class PatchAutoencoder(eqx.Module):
-    """Each token depends on its own patch alone, and paints only that."""
+    """Each token depends on its own patch alone, and paints only that.
 
-    encoder: Linear
+    The encoder is a fixed random projection. It keeps the distances between patches, which is all that choosing a code
+    needs, and a token then keeps its meaning while the decoder learns.
+    """
+
+    scale: ClassVar = 8.0
+    """The size of its vectors beside the pixels'. They are large, so that Adam leaves a rare code by its patch."""
+
+    projection: Float[Array, "pixels width"]
     hidden: Linear
     output: Linear
     patch: int = eqx.field(static=True)
 
     def __init__(self, colours: int, patch: int, units: int, code_width: int, weights: Weights) -> None:
-        self.encoder = Linear(patch * patch * colours, code_width, initialiser=weights, key=weights.key)
+        self.projection = weights(self.scale)(weights.key, (patch * patch * colours, code_width))
         self.hidden = Linear(code_width, units, initialiser=weights, key=weights.key)
         self.output = Linear(units, patch * patch * colours, gain=0, key=weights.key)
         self.patch = patch
 
     def encode(self, images: Images) -> Grid:
-        return self.encoder(fold(images, self.patch))
+        return fold(images, self.patch) @ jax.lax.stop_gradient(self.projection).astype(images.dtype)
 
     def decode(self, grid: Grid) -> Images:
-        return unfold(self.output(jax.nn.relu(self.hidden(grid))), self.patch)
+        return unfold(self.output(jax.nn.relu(self.hidden(grid * (2 / self.scale)))), self.patch)
 
 
 class Residual(eqx.Module):
@@ -112,6 +120,8 @@ class Tower(eqx.Module):
 
 class ConvAutoencoder(eqx.Module):
     """Halves the frame until a patch is one pixel, and mirrors that."""
+
+    scale: ClassVar = 1.0
 
     encoder: Tower
     to_code: Linear

@@ -11,17 +11,17 @@ from jaxtyping import Array, Float, Int
 from oneiro.core.errors import OneiroError
 from oneiro.core.spec import Field
 from oneiro.models.iris.autoencoders import ConvAutoencoder, PatchAutoencoder
-from oneiro.nn.image_conv import Images, fold
+from oneiro.nn.image_conv import Images
 from oneiro.nn.quantiser import Quantised, Quantiser
 
 _PATIENCE = 50
 """Updates for which a code must go unused before it may be revived."""
-_TOLERANCE = 2e-3
-"""The mean squared error, on pixels from -1 to 1, up to which a patch needs no code of its own. That is 33 dB."""
+_TOLERANCE = 1e-3
+"""The mean squared distance from its code up to which a patch needs none of its own. In pixels, that is 36 dB."""
 
 
 class Usage(NamedTuple):
-    """The tokens of some frames, and the patch of each that is in most need of its own code."""
+    """The tokens of some frames, and the patch of each that is furthest from its code."""
 
     tokens: Int[Array, "*batch tokens"]
     neediest: Float[Array, "*batch width"]
@@ -65,9 +65,7 @@ class Tokenizer(eqx.Module):
         encoded = self._encoded(images)
         quantised = self.quantiser(encoded)
         copy = self._decoded(quantised.vectors)
-        error = fold((copy - images) ** 2, self.autoencoder.patch).mean(-1).reshape(len(images), -1)
-        # A patch that is badly drawn but already close to its code needs a better decoder, and no new code.
-        need = (error > _TOLERANCE) * error * quantised.codebook_loss
+        need = jnp.maximum(0, quantised.codebook_loss / self.autoencoder.scale**2 - _TOLERANCE)
         neediest = encoded[jnp.arange(len(images)), need.argmax(1)].astype(jnp.float32)
         return copy, quantised, lax.stop_gradient(Usage(quantised.tokens, neediest, need.max(1)))
 
