@@ -306,3 +306,10 @@ def test_the_player_shows_q_values_and_what_they_depend_on():
         actions = viewer.view["actions"]
         assert max(actions, key=lambda row: row["q"]) is max(actions, key=lambda row: row["probability"])
         assert max(viewer.view["saliency_numbers"]) == 1
+
+
+@pytest.mark.parametrize(("name", "low"), [("sac", 0), ("td3", -np.inf)])
+def test_an_unbounded_action_is_refused(name, low):
+    endless = type("Endless", (Barren,), {"action_space": Box(low, np.inf, (1,))})
+    with pytest.raises(oneiro.OneiroError, match=r"(?s)needs bounded actions.*ppo"):
+        train(name, endless, 100)

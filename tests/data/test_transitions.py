@@ -78,11 +78,11 @@ class Arriving:
         return achieved == desired
 
 
-def walked(home, steps, share):
+def walked(home, steps, share, drift=0):
     """Row t is at place t. Episodes begin at 0, 10, 15 and 18. The second arrives at its goal, and the third falls."""
     time = np.arange(21, dtype=np.float32)[:, None]
     begun = np.array([0] * 10 + [10] * 5 + [15] * 3 + [18] * 3)[:, None]
-    obs = {"achieved_goal": time, "desired_goal": np.where(begun == 10, 14, -1).astype(np.float32)}
+    obs = {"achieved_goal": time, "desired_goal": np.where(begun == 10, 14, -1).astype(np.float32) - drift * time}
     flags = (time == begun, np.isin(time, (9, 14, 17)), np.isin(time, (14, 17)))
     rows = Step(obs, {}, (time == 14).astype(np.float32), *flags, {"elapsed": (time - begun).astype(np.int32)})
     plan = ReplayPlan(16, steps + 1, hindsight=share)
@@ -100,7 +100,7 @@ def walked(home, steps, share):
 def test_hindsight_aims_at_every_later_place_of_the_episode_alike(home):
     found = walked(home, 1, 0.8)
     place, goal = (found.obs[key][found.counts] for key in ("achieved_goal", "desired_goal"))
-    assert_same(found.next_obs["desired_goal"], found.obs["desired_goal"])
+    assert_same(found.next_obs["desired_goal"][found.counts], goal)
     ends = {5: 9, 6: 9, 7: 9, 8: 9, 10: 14, 11: 14, 12: 14, 13: 14, 15: 17, 16: 17, 18: 20, 19: 20}
     assert set(place) == set(ends)
     for start, end in ends.items():
@@ -129,3 +129,10 @@ def test_an_arrival_at_the_old_goal_is_no_end_under_a_new_one(monkeypatch):
         (14, 0),
         (15, 0.5),
     }
+
+
+def test_a_transition_that_is_not_relabelled_keeps_a_goal_that_moves():
+    found = walked("host", 1, 0.5, drift=100)
+    for obs in (found.obs, found.next_obs):
+        own = (obs["desired_goal"] < 0) & found.counts
+        assert set(obs["desired_goal"][own] + 100 * obs["achieved_goal"][own]) == {-1, 14}

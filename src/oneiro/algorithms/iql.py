@@ -44,6 +44,7 @@ class Imitator(eqx.Module):
 class IQL(QLearning):
     """Implicit Q-learning: outdo recordings by imitating their best actions (Kostrikov et al., 2022)."""
 
+    needs_bounds: ClassVar = True
     needs_data: ClassVar = True
 
     lanes: Count = 8

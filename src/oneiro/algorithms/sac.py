@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import equinox as eqx
 import jax
@@ -53,6 +53,8 @@ def soft_value(
 @dataclass(frozen=True, kw_only=True)
 class SAC(OffPolicy):
     """Soft actor-critic, with a learned temperature (Haarnoja et al., 2018; Christodoulou, 2019)."""
+
+    needs_bounds: ClassVar = True
 
     actor_learning_rate: Scheduled | None = None
     """The actor's own learning rate; by default `learning_rate`."""

@@ -43,6 +43,7 @@ class NoisyActor(eqx.Module):
 class TD3(OffPolicy):
     """Twin delayed DDPG, for continuous actions (Fujimoto et al., 2018)."""
 
+    needs_bounds: ClassVar = True
     action_kinds: ClassVar = ("continuous",)
 
     actor_learning_rate: Scheduled | None = None

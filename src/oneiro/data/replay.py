@@ -111,18 +111,20 @@ class Ring:
         slots, last = self._slot(times, lane[:, None]), self._last(times, lane[:, None])
         here, after = slots[:, 0], slots[:, 1:]
         counts, last, reward, terminal = ~last[:, 0], last[:, 1:], stored.reward[after], stored.terminal[after]
-        aim = {}
         if plan.hindsight:
-            aim[DESIRED], reward, terminal = self._in_hindsight(lane, start, after, bits[2:])
+            aimed, reward, terminal = self._in_hindsight(lane, start, slots, bits[2:])
         reward, continuation, steps = n_step_returns(reward, last | terminal, terminal, discount, xp)
+        obs, next_obs = self._obs(start, lane), self._obs(start + steps, lane)
+        if plan.hindsight:
+            obs[DESIRED], next_obs[DESIRED] = aimed[:, 0], aimed[xp.arange(batch), steps]
         mask = stored.extras.get("action_mask")
         return Transitions(
-            self._obs(start, lane) | aim,
+            obs,
             None if mask is None else mask[here],
             {key: x[after[:, 0]] for key, x in stored.prev_action.items()},
             reward,
             continuation,
-            self._obs(start + steps, lane) | aim,
+            next_obs,
             None if mask is None else mask[self._slot(start + steps, lane)],
             counts,
             *((here, self.tables["priority"][here]) if plan.prioritised else ()),
@@ -174,15 +176,16 @@ class Ring:
             slots = self._slot(self.written + xp.arange(self.spec.frames - 1)[:, None], lane).ravel()
             self._write("priority", slots, self.tables["priority"][slots] * (self.written <= self.depth))
 
-    def _in_hindsight(self, lane: Array, start: Array, after: Array, bits: Array) -> tuple[Array, Array, Array]:
-        """Return each window's goal, and the rewards and terminal flags of its later rows under that goal."""
-        xp, stored, rules = self.xp, self.tables["rows"], self.goals
+    def _in_hindsight(self, lane: Array, start: Array, slots: Array, bits: Array) -> tuple[Array, Array, Array]:
+        """Return the goal of every row of these windows, and the rewards and terminal flags of all but the first."""
+        xp, stored, rules, after = self.xp, self.tables["rows"], self.goals, slots[:, 1:]
         assert rules is not None
         later = start + 1 + bits[0] % xp.maximum(self._steps_left(lane, start), 1)
         replaced = bits[1] < int(self.plan.hindsight * (2**31 - 1))
-        achieved, desired = stored.obs[ACHIEVED], stored.obs[DESIRED][after[:, 0]]
-        goal = xp.where(replaced.reshape(-1, *[1] * (desired.ndim - 1)), achieved[self._slot(later, lane)], desired)
-        reached, old, new = achieved[after.ravel()], *(x.repeat(after.shape[1], 0) for x in (desired, goal))
+        achieved, desired = stored.obs[ACHIEVED], stored.obs[DESIRED][slots]
+        wished = achieved[self._slot(later, lane)][:, None]
+        goal = xp.where(replaced.reshape(-1, *[1] * (desired.ndim - 1)), wished, desired)
+        reached, old, new = achieved[after.ravel()], *(x[:, :-1].reshape(-1, *x.shape[2:]) for x in (desired, goal))
         # An end that the old goal does not explain, such as a fall, is an end under any goal.
         terminal = rules.ends(reached, new) | (stored.terminal[after.ravel()] & ~rules.ends(reached, old))
         return (
