@@ -84,6 +84,11 @@ def test_a_resume_that_cannot_return_says_so():
         assert oneiro.resume(run, quiet=True).steps >= 1000
 
 
+def test_a_search_that_finds_no_trail_says_so():
+    with pytest.warns(OneiroWarning, match="found no trail: within 2 steps"):
+        train("go-explore", steps=200, algo=SEARCH | {"longest": 2})
+
+
 def test_go_explore_takes_no_forbidden_action():
     class Masked(Lock):
         def step(self, action):
@@ -108,6 +113,7 @@ def test_go_explore_repeats_continuous_actions_exactly():
         ("go-explore", {"algo": {"cells": {"signals": {"x": 1}}}}, "unknown signal x\ndeclare it under env.task"),
         ("go-explore", {"algo": {"cells": {"signals": {"x": 0}}}}, "algo.cells.signals.x cannot be 0"),
         ("go-explore", {"algo": {"archive_megabytes": 1e12}}, "lower algo.archive_megabytes"),
+        ("go-explore", {"algo": {"longest": 1e12}}, "algo.longest cannot be"),
         ("go-explore", {"episodes": 5}, "give steps or minutes"),
         ("ppo", {"algo": {"curriculum": 1}}, "less than 1"),
         ("ppo", {"algo": {"curriculum": 0.5, "lanes": 1}}, "raise algo.lanes"),

@@ -1,18 +1,23 @@
 """Policies that never look: a stored sequence of actions, and random actions that are held."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Annotated, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
+from pydantic import Field as Bounds
 
 from oneiro.core.interfaces import PyTree
+from oneiro.core.settings import NOT_BOOLEAN
 from oneiro.core.spec import Field, Spec
 from oneiro.core.step import Action, Step
 from oneiro.numerics.distributions import split_by_field
+
+Length = Annotated[int, Bounds(gt=0, le=10**7), NOT_BOOLEAN]
+"""Of a sequence, in actions."""
 
 
 class ActionSequence(eqx.Module):
@@ -24,7 +29,8 @@ class ActionSequence(eqx.Module):
 
     @classmethod
     def empty(cls, spec: Spec, longest: int) -> Self:
-        return cls(jax.tree.map(jnp.asarray, spec.zero_action(longest + 1)), spec.action)
+        zeros = {key: jnp.zeros((longest + 1, *x.shape[1:]), x.dtype) for key, x in spec.zero_action(1).items()}
+        return cls(zeros, spec.action)
 
     def holding(self, actions: Action) -> Self:
         """Return a sequence of the same capacity with these actions."""

@@ -11,7 +11,7 @@ from jaxtyping import Array, Int
 from oneiro.agents.actor_critic import AbstractActorCritic
 from oneiro.agents.on_policy import Learner
 from oneiro.agents.proximal import Proximal
-from oneiro.agents.sequences import ActionSequence, Wander
+from oneiro.agents.sequences import ActionSequence, Length, Wander
 from oneiro.agents.single import SingleAgent
 from oneiro.core.archive import ArchivePlan, Attempt, Cells, Place, Share
 from oneiro.core.interfaces import Metrics, Setup, Source, Stage
@@ -42,7 +42,7 @@ class GoExplore(SingleAgent, Proximal):
     """Random actions after each return to a cell."""
     persistence: Fraction = 0.95
     """The chance that a random action is the previous one again."""
-    longest: Count = 10_000
+    longest: Length = 10_000
     """The most actions that the result may have."""
     robustify: Share = 0.0
     """The final share of the budget, in which PPO learns from starts along the best trail. With it, the agent is

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from oneiro.agents.sequences import ActionSequence, Wander, allowed
+from oneiro.agents.sequences import ActionSequence, Length, Wander, allowed
 from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import Metrics, PyTree, Setup, Source, Stage
 from oneiro.core.settings import Count, Fraction, Whole
@@ -124,7 +124,7 @@ class Jerk:
     """An episode repeats the best solution with this chance plus the share of the budget that has passed."""
     solutions: Count = 64
     """How many are kept. A new one takes the place of the worst."""
-    longest: Count = 10_000
+    longest: Length = 10_000
     """The most actions that a solution may have."""
     rollout_length: Count = 64
     """Rows collected from each lane between looks at the finished episodes."""

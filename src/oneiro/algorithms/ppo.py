@@ -22,7 +22,7 @@ class PPO(SingleAgent, Proximal):
     cells: Cells = field(default_factory=Cells)
     """What tells one [cell](#cells) from another, for the curriculum and the bonus."""
     archive_megabytes: Positive = 500.0
-    """The memory that the archive may take. Beyond it, the most seen cells are dropped."""
+    """The memory that the archive may take. Beyond it, cells are dropped."""
 
     def archive(self, setup: Setup) -> ArchivePlan | None:
         if not (self.curriculum or self.novelty):

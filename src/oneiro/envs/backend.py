@@ -17,6 +17,7 @@ from oneiro.envs.faults import (
     not_finite,
     outside_space,
 )
+from oneiro.envs.masks import is_stuck
 
 STEP, IDLE = -1, -2
 """Commands for a lane. Any other command is a seed to reset it with."""
@@ -84,8 +85,9 @@ def checked_outcome(
     if np.count_nonzero(finite := abs(reward) <= _LARGEST_FLOAT32) < len(reward):
         _require(finite, not_finite(None), NOT_FINITE_FIX)
     if mask is not None:
-        mask = mask | (last & ~mask.any(1))[:, None]
-        _require(mask.any(1), NO_ACTION, NO_ACTION_FIX)
+        stuck = is_stuck(mask, codec.spec.action)
+        _require(last | ~stuck, NO_ACTION, NO_ACTION_FIX)
+        mask = mask | stuck[:, None]
     return Outcome(frame, reward, terminal, last, mask)
 
 

@@ -13,6 +13,7 @@ from oneiro.core.spaces import reshaped
 from oneiro.core.step import Action, Step
 from oneiro.envs.codec import Codec
 from oneiro.envs.keys import DYNAMICS, RESET, episode_key
+from oneiro.envs.masks import is_stuck
 from oneiro.envs.seeds import next_seeds
 from oneiro.envs.settings import EnvSettings
 
@@ -124,7 +125,7 @@ class CompiledEnv:
         extras = step.extras | (jax.vmap(self._extras)(state) if self._extras else {})
         if self._action_mask:
             mask = jax.vmap(self._action_mask)(state).reshape(self.lanes, self.codec.mask_size())
-            extras["action_mask"] = mask.astype(bool) | (step.last & ~mask.any(1))[:, None]
+            extras["action_mask"] = mask.astype(bool) | (step.last & is_stuck(mask, self.codec.spec.action))[:, None]
         elif self.codec.observed_mask.keys:
             extras["action_mask"] = self.codec.observed_mask(frame, step.last, jnp)
         return Position(state, step._replace(obs=self.codec.stack(stacked, frame, step.first, jnp), extras=extras))

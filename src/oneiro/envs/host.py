@@ -9,7 +9,7 @@ from oneiro.core.errors import TrainingError
 from oneiro.core.step import Action, Step
 from oneiro.envs.backend import IDLE, STEP, Backend
 from oneiro.envs.faults import BAD_ACTION, DIVERGED_FIX, NO_ACTION, NO_ACTION_FIX, LaneError, lane_failure
-from oneiro.envs.masks import allows
+from oneiro.envs.masks import allows, is_stuck
 from oneiro.envs.seeds import next_seeds
 
 LONGEST_REPLAY = 100_000
@@ -147,7 +147,7 @@ class HostEnv:
             extras.update(added)
         if mask is None and self.codec.observed_mask.keys:
             mask = self.codec.observed_mask(frame, last | np.equal(commands, IDLE))
-            for lane in np.flatnonzero(~np.any(mask, 1))[:1]:
+            for lane in np.flatnonzero(is_stuck(mask, self.codec.spec.action))[:1]:
                 raise lane_failure(lane, elapsed[lane], seeds[lane], NO_ACTION, NO_ACTION_FIX)
         if mask is not None:
             extras["action_mask"] = mask

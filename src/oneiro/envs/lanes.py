@@ -14,6 +14,7 @@ from oneiro.envs.backend import IDLE, STEP, Arrival, Outcome, checked_frame, che
 from oneiro.envs.codec import Codec
 from oneiro.envs.faults import LaneError
 from oneiro.envs.gymnasium_ids import explain_failure
+from oneiro.envs.masks import is_stuck
 from oneiro.envs.settings import EnvSettings
 from oneiro.envs.snapshots import Snapshots
 from oneiro.envs.tasks.referee import is_whole
@@ -85,7 +86,7 @@ class Lanes:
                 ) from error
         if self._mask is not None:
             # A finished lane needs no action, however long it then stays idle.
-            self._mask[last & ~self._mask.any(1)] = True
+            self._mask[last & is_stuck(self._mask, self.codec.spec.action)] = True
         outcome = checked_outcome(self.codec, self._raw, reward, terminal, last, self._mask)
         return outcome._replace(extras=_columns(self._reports)) if self._reports else outcome
 

@@ -63,6 +63,8 @@ class Trainer:
             self._save()
             if self._stage.steps and self._stage is not self._stages[-1] and reason in _BUDGETS:
                 warn(f"the budget ran out in the stage {self._stage.name}, before learning began; give a larger one")
+            if isinstance(source := self._rig.source, ArchiveCollector) and reason in _BUDGETS:
+                source.warn_if_fruitless()
             # The checkpoint does not know of this row, so a resume drops it and goes on with the same window.
             self._write_row()
             self._log.sync()

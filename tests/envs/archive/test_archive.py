@@ -66,6 +66,16 @@ def test_the_bound_holds_and_the_most_seen_go_first(size):
     assert archive.size == sum(cell.size for cell in archive.cells.values())
 
 
+def test_an_archive_that_only_counts_keeps_its_most_visited_cells():
+    archive = Archive(ArchivePlan(cells=Cells(), megabytes=0.01, returns=False))
+    for key in [0, 0, *range(100)]:
+        archive.visit(key)
+    with pytest.warns(OneiroWarning, match="reached"):
+        archive.settle(list)
+    assert len(archive.cells) < 50
+    assert archive.visit(0) == 4
+
+
 def test_a_newer_archive_is_refused():
     with pytest.raises(oneiro.OneiroError, match="format 2"):
         new_archive().restore(new_archive().save() | {"format": np.array(2)})

@@ -133,7 +133,7 @@ def test_a_curriculum_cuts_its_episodes_between_rollouts():
         standing_still = scripted(collector, [1] * 50)
         firsts = np.concatenate([collect(collector, standing_still, 3)[0].first[:-1] for _ in range(16)])
         assert np.flatnonzero(firsts[:, 1]).tolist() == [0, 21, 42]
-        assert np.flatnonzero(firsts[:, 0]).tolist() == [0, 21, 30, 39]
+        assert np.flatnonzero(firsts[:, 0]).tolist() == [0, 9, 18, 27, 36, 45]
 
 
 class Unseeded(SavedLock):

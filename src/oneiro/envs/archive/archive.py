@@ -46,6 +46,8 @@ class Archive:
     """
 
     def __init__(self, plan: ArchivePlan) -> None:
+        # Where cells only pay a bonus, forgetting a familiar one would make it pay in full again.
+        self._first_to_go = -1 if plan.returns else 1
         self.bound = plan.megabytes * 1e6
         self.cells: dict[int, Cell] = {}
         self.best: Place | None = None
@@ -125,16 +127,16 @@ class Archive:
         self.best, self.route = next(iter(stored_places("best", saved)), None), stored_places("route", saved)
 
     def _evict(self) -> None:
-        """The most seen go first. They keep their counts while there is room, or they would come back as new."""
+        """Cells keep their counts while there is room, or they would come back as new."""
         if not self._has_warned:
             self._has_warned = True
             warn(
-                f"the archive has reached its {self.bound / 1e6:g} MB with {len(self.cells):,} cells, so the most seen "
+                f"the archive has reached its {self.bound / 1e6:g} MB with {len(self.cells):,} cells, so some "
                 "are being dropped; choose coarser algo.cells, or raise algo.archive_megabytes"
             )
         room = _AFTER_EVICTING * self.bound
         spare = len(self.cells) - int(room / 2 / _CELL_BYTES)
-        for rank, key in enumerate(sorted(self.cells, key=lambda key: -self.cells[key].seen)):
+        for rank, key in enumerate(sorted(self.cells, key=lambda key: self._first_to_go * self.cells[key].seen)):
             if self._size <= room:
                 break
             cell = self.cells[key]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oneiro.core.archive import ArchivePlan, Attempt, Place
-from oneiro.core.errors import OneiroError
+from oneiro.core.errors import OneiroError, warn
 from oneiro.core.interfaces import Policy, PyTree, Setup
 from oneiro.core.step import Action, Array, Step
 from oneiro.envs.archive.archive import Archive, held_size
@@ -119,6 +119,13 @@ class ArchiveCollector:
         self.start(seeds)
         return route
 
+    def warn_if_fruitless(self) -> None:
+        if self.plan.returns and not self.plan.curriculum and not self.best:
+            warn(
+                f"the search found no trail: within {self.plan.longest:,} steps, no episode ended or earned above 0; "
+                "raise the budget or algo.longest, or choose other algo.cells"
+            )
+
     def save(self) -> Arrays:
         counts = np.array([self._seed, self._draws, self._ground.returns])
         saved = {"counts": counts, "began": self.began.copy()} | self._visits.save()
@@ -148,7 +155,7 @@ class ArchiveCollector:
 
     def _act(self, policy: Policy, carry: PyTree, length: int) -> Acted:
         if self._pupils:
-            is_over = (self.began >= 0) & (self.current.extras["elapsed"] - self.began >= self.plan.curriculum_length)
+            is_over = self.current.extras["elapsed"] - np.maximum(self.began, 0) >= self.plan.curriculum_length
             self.send([*self.draw(self._pupils), *[None] * (self.setup.lanes - self._pupils)], now=is_over)
         carry, rollout = self._ground.act(policy, carry, length, self._starts, self._claim)
         journey = Journey(rollout, self._trails, self._starts, self._packer)
