@@ -58,3 +58,12 @@ def test_go_explore_takes_the_network_of_ppo_only_if_it_trains_one(parent):
         run = oneiro.train("go-explore", algo={"robustify": 0.5}, **settings)
     weight = "model.networks.actor.mlp.output.weight"
     assert np.array_equal(arrays(run, 0)[f"learner.{weight}"], arrays(parent, "best")[weight])
+
+
+def test_what_is_left_over_and_another_activation_are_named(parent):
+    algo = {"hidden": [64], "activation": "relu", "normalise_observations": False}
+    with pytest.warns(oneiro.OneiroWarning) as caught:
+        oneiro.train("ppo", env="CartPole-v1", steps=1, start_from=parent, algo=algo, **BRIEFLY)
+    left_over, activation = (str(each.message) for each in caught if each.category is oneiro.OneiroWarning)
+    assert "actor.mlp.hidden.1, " in left_over and "obs_moments.obs of" in left_over
+    assert "algo.activation=tanh" in activation

@@ -122,6 +122,10 @@ def _writer(key: str, space: Leaf) -> tuple[Field, Convert]:
     return Field(key, "continuous", space.shape), scale
 
 
+def is_unbounded(space: Leaf) -> bool:
+    return isinstance(space, spaces.Box) and bool((np.abs(np.float64([space.low, space.high])) >= _UNBOUNDED).any())
+
+
 def action_range(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
     """Return the value that a policy's 0 stands for, and how far from it its 1 lies."""
     low, high = space.low.astype(np.float64), space.high.astype(np.float64)

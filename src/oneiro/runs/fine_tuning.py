@@ -1,6 +1,7 @@
 """Take a new run's first weights from another run."""
 
 import itertools
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,23 +40,27 @@ def inheritance(recipe: Recipe, setup: Setup) -> Inheritance | None:
     with blaming("start_from"):
         files = RunFiles(recipe.start_from)
         checkpoint = files.checkpoint("best")
-    wanted = leaves_by_name(_networks(shapes))
-    stored = {name: x for name in wanted if (x := _namesake(name, checkpoint.stores["state"])) is not None}
-    arrays, fresh = {}, []
+    wanted, stored = leaves_by_name(_networks(shapes)), checkpoint.stores["state"]
+    sources, fresh = dict[str, str](), []
     for layer, group in itertools.groupby(sorted(wanted, key=_layer), _layer):
-        names = list(group)
-        if all(name in stored and _form(stored[name]) == _form(wanted[name]) for name in names):
-            arrays |= {name: stored[name] for name in names}
+        found = {name: _namesake(name, stored) for name in group}
+        if all(old in stored and _form(stored[old]) == _form(wanted[name]) for name, old in found.items()):
+            sources |= found
         else:
             fresh.append(layer)
+    arrays = {name: stored[old] for name, old in sources.items()}
     if not any(array.ndim > 1 for array in arrays.values()):
         raise OneiroError(
             f"no layer of {recipe.start_from}, which {files.recipe.algo_name} trained, fits this run",
             "train with its algorithm and its sizes, which `oneiro show` lists",
         )
     if fresh:
-        more = f" and {len(fresh) - _MOST_NAMED} more" if len(fresh) > _MOST_NAMED else ""
-        warn(f"{', '.join(fresh[:_MOST_NAMED])}{more} start afresh: {recipe.start_from} has none of that shape")
+        warn(f"{_listed(fresh)} start afresh: {recipe.start_from} has none of that shape")
+    offered = {_layer(old) for old in leaves_by_name(_networks(state_shapes(files.recipe.learner, files.setup)))}
+    if unused := offered - {_layer(_namesake(name, stored)) for name in wanted}:
+        warn(f"{_listed(sorted(unused))} of {recipe.start_from} have no place in this run, so it will act differently")
+    if (old := getattr(files.recipe.algo, "activation", None)) != getattr(recipe.algo, "activation", old):
+        warn(f"{recipe.start_from} was trained with algo.activation={old}, so this run will act differently")
     return Inheritance(arrays, {"step": checkpoint.ledger.steps, "sha256": checkpoint.sha256})
 
 
@@ -68,10 +73,15 @@ def _networks(state: PyTree) -> PyTree:
     )
 
 
-def _namesake(name: str, stored: dict[str, np.ndarray]) -> np.ndarray | None:
+def _namesake(name: str, stored: Collection[str]) -> str:
     """One algorithm's state may be a part of another's, so either name may have one more word in front."""
-    longer = (x for other, x in stored.items() if other.partition(".")[2] == name)
-    return stored.get(name, stored.get(name.partition(".")[2], next(longer, None)))
+    longer = (other for other in stored if other.partition(".")[2] == name)
+    return next((each for each in (name, name.partition(".")[2], *longer) if each in stored), name)
+
+
+def _listed(layers: list[str]) -> str:
+    more = f" and {len(layers) - _MOST_NAMED} more" if len(layers) > _MOST_NAMED else ""
+    return ", ".join(layers[:_MOST_NAMED]) + more
 
 
 def _is_optimiser(part: PyTree) -> bool:

@@ -15,7 +15,7 @@ from oneiro.core.registry import ALGORITHMS, SUITES
 from oneiro.core.spec import Spec
 from oneiro.data.recordings import Recordings
 from oneiro.data.starts import Starts, recorded_starts, starts_of
-from oneiro.envs.codec import Codec
+from oneiro.envs.codec import Codec, is_unbounded
 from oneiro.envs.collection import Collector
 from oneiro.envs.compiled import CompiledEnv
 from oneiro.envs.goal_rules import open_goal_rules
@@ -108,6 +108,7 @@ def open_rig(
             )
             recordings, held = _parts(intake.recordings, recipe)
         _require_fitting_actions(recipe, codec.spec)
+        _require_bounds(recipe, codec)
         options = getattr(recipe.algo, "compiler_options", ())
         recorded = recordings.recorded if recordings and recipe.is_offline else None
         precision = recipe.trainer.precision
@@ -162,6 +163,15 @@ def _require_fitting_actions(recipe: Recipe, spec: Spec) -> None:
         f"and these are [{'; '.join(map(str, spec.action))}]",
         f"those that can are {', '.join(able)}",
     )
+
+
+def _require_bounds(recipe: Recipe, codec: Codec) -> None:
+    unbounded = [key for key, leaf in codec.actions.leaves.items() if is_unbounded(leaf)]
+    if unbounded and getattr(recipe.algo, "needs_bounds", False):
+        raise OneiroError(
+            f"{recipe.algo_name} needs bounded actions, and {unbounded[0]!r} lacks a bound",
+            f"give its Box a finite low and high, or use {'bc' if recipe.is_offline else 'ppo or a2c'}",
+        )
 
 
 def _parts(recordings: Recordings, recipe: Recipe) -> tuple[Recordings, Recordings | None]:
