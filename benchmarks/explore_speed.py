@@ -65,25 +65,25 @@ def compiled(name: str) -> Bare:
     return bare
 
 
-def compare(recipe: str, bare: Bare, steps: int, **settings: Any) -> tuple[float, float]:
+def compare(recipe: str, bare: Bare, steps: int, **settings: Any) -> tuple[float, float, float]:
     """After each advance but the first two, which compile, the bare simulator takes as many steps."""
-    ours, theirs, counts = [], [], []
+    ours, theirs, counts, totals = [], [], [], []
     latest = {"steps": 0, "time": 0.0}
 
     def take_turn(now: oneiro.Progress) -> None:
         ours.append(time.process_time() - latest["time"])
-        made = now.steps - latest["steps"]
-        counts.append(made * (1 - now.metrics["archive/repeated_share"]))
+        totals.append(now.steps - latest["steps"])
+        counts.append(totals[-1] * (1 - now.metrics["archive/repeated_share"]))
         theirs.append(bare(round(counts[-1])))
         latest.update(steps=now.steps, time=time.process_time())
 
     with tempfile.TemporaryDirectory() as out:
         quiet = {"trainer": {"eval_every": None, "stop_on_goal": False}, "goal": {"episodes": 1, "max_steps": 1}}
         oneiro.train(recipe, steps=steps, out=out, quiet=True, callbacks=take_turn, **quiet, **settings)
-    return sum(counts[2:]) / sum(ours[2:]), sum(counts[2:]) / sum(theirs[2:])
+    return sum(totals[2:]) / sum(ours[2:]), sum(counts[2:]) / sum(ours[2:]), sum(counts[2:]) / sum(theirs[2:])
 
 
-def cases() -> dict[str, Callable[[], tuple[float, float]]]:
+def cases() -> dict[str, Callable[[], tuple[float, float, float]]]:
     game, wide = "atari:montezuma_revenge", {"lanes": LANES, "explore_length": LENGTH}
     return {
         "Montezuma, cells from RAM": lambda: compare("montezuma", on_the_host(game, **ATARI), 12_000),
@@ -105,11 +105,11 @@ def main() -> None:
     parser.add_argument("--only", default="", help="run the cases whose names contain this")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "1 of 1 episodes had not ended")
-    print("| Environment | New steps a second | Bare | Share |\n| --- | --- | --- | --- |")
+    print("| Environment | Steps a second | Bare | Share | New steps only |\n| --- | --- | --- | --- | --- |")
     for name, measure in cases().items():
         if arguments.only in name:
-            ours, bare = map(statistics.median, zip(*(measure() for _ in range(arguments.rounds)), strict=True))
-            print(f"| {name} | {ours:,.0f} | {bare:,.0f} | {ours / bare:.0%} |", flush=True)
+            ours, new, bare = map(statistics.median, zip(*(measure() for _ in range(arguments.rounds)), strict=True))
+            print(f"| {name} | {ours:,.0f} | {bare:,.0f} | {ours / bare:.0%} | {new / bare:.0%} |", flush=True)
 
 
 if __name__ == "__main__":
