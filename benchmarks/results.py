@@ -16,6 +16,8 @@ RECIPES = [
     *("acrobot", "balance", "bandit", "blackjack", "bsuite-catch", "cartpole", "catch", "catch-dreamer"),
     *("cliffwalking-slippery", "cliffwalking", "doom-basic", "frozenlake-8x8", "frozenlake"),
     *("lunarlander-continuous", "lunarlander", "mountaincar", "pendulum", "swingup", "taxi"),
+    *("cartpole-dqn", "fetch-reach", "halfcheetah", "hopper", "memory", "mountaincar-dqn", "pendulum-sac"),
+    *("pendulum-td3", "taxi-masked"),
 ]
 SEEDS = {"cartpole": 5}
 DEFAULT_SEEDS = 3
