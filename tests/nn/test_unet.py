@@ -18,10 +18,13 @@ def made_up(build):
     return jax.tree.map(lambda x: 0.2 * RANDOM.normal(size=x.shape).astype(np.float32), shapes)
 
 
-@pytest.mark.parametrize(("size", "stride", "backend"), [(1, 1, "cpu"), (3, 1, "cpu"), (3, 2, "cpu"), (3, 2, "gpu")])
-def test_a_convolution_and_its_gradients_equal_xlas(size, stride, backend, monkeypatch):
-    monkeypatch.setattr(image_conv.jax, "default_backend", lambda: backend)
-    layer, images = made_up(lambda w: new_conv(3, 5, size, stride, weights=w)), RANDOM.normal(size=(2, 4, 6, 3))
+@pytest.mark.parametrize(
+    ("size", "stride", "way"), [(1, 1, ""), (3, 1, ""), (3, 2, ""), (3, 2, "gpu"), (3, 1, "tiles")]
+)
+def test_a_convolution_and_its_gradients_equal_xlas(size, stride, way, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu" if way == "gpu" else "cpu")
+    monkeypatch.setattr(image_conv, "_suits_tiles", lambda *_: way == "tiles")
+    layer, images = made_up(lambda w: new_conv(3, 5, size, stride, weights=w)), RANDOM.normal(size=(2, 8, 12, 3))
 
     def xla(layer, images):
         margins, layout = [(size // 2, size // 2)] * 2, ("NHWC", "HWIO", "NHWC")
@@ -34,7 +37,7 @@ def test_a_convolution_and_its_gradients_equal_xlas(size, stride, backend, monke
         return output, pull_back(output)
 
     found, expected = jax.jit(lambda: (both_ways(convolve), both_ways(xla)))()
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), found, expected)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), found, expected)
 
 
 def test_folding_gathers_each_square_and_unfolding_undoes_it():

@@ -12,8 +12,11 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from oneiro.nn.conv import Conv
+from oneiro.nn.winograd import TILE, convolve_in_tiles
 
 Images = Float[Array, "batch height width channels"]
+
+_FEWEST_TILED_PIXELS, _FEWEST_TILED_CHANNELS = 32 * 32, 64
 
 
 def convolve(conv: Conv, x: Images) -> Images:
@@ -23,6 +26,8 @@ def convolve(conv: Conv, x: Images) -> Images:
         result = x @ weight[0, 0]
     elif jax.default_backend() != "cpu":
         result = _natively(x, weight, (margin, margin), stride)
+    elif len(weight) == 3 and stride == 1 and _suits_tiles(x, weight):
+        result = convolve_in_tiles(x, weight)
     else:
         # With each stride × stride block as one pixel, the stride is 1.
         before, after = -(-margin // stride), margin // stride
@@ -42,6 +47,12 @@ def fold(x: Images, block: int) -> Images:
 def unfold(x: Images, block: int) -> Images:
     batch, height, width, _ = x.shape
     return x.reshape(batch, height, width, block, -1).swapaxes(2, 3).reshape(batch, height * block, width * block, -1)
+
+
+def _suits_tiles(x: Images, weight: Array) -> bool:
+    _, height, width, _ = x.shape
+    large = height * width >= _FEWEST_TILED_PIXELS and min(weight.shape[2:]) >= _FEWEST_TILED_CHANNELS
+    return large and x.dtype == jnp.float32 and height % TILE == width % TILE == 0
 
 
 def _natively(x: Images, weight: Array, margins: tuple[int, int], stride: int = 1) -> Images:

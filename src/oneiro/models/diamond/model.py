@@ -15,12 +15,15 @@ from oneiro.core.step import Action, Step
 from oneiro.models.diamond.denoiser import Denoiser, Frame, History, centred, to_levels
 from oneiro.models.diamond.judge import Judge
 from oneiro.models.rewards import RewardCode
+from oneiro.nn.conv import in_chunks
 from oneiro.nn.encoder import one_hot
 from oneiro.nn.image_conv import Images
 from oneiro.numerics import edm
 from oneiro.numerics.trees import swap_axes
 
 Weights = Float[Array, "batch time"]
+
+_PATCHES_IN_CACHE = 64 * 64
 
 
 class Sampling(NamedTuple):
@@ -74,11 +77,16 @@ class DiffusionModel(eqx.Module):
         return {self.spec.obs[0].key: state.frames[:, -1]}
 
     def draw(self, history: History, noise: Images) -> Frame:
-        def denoise(noisy: Images, sigma: Array) -> Images:
-            return centred(to_levels(self.denoiser(noisy, jnp.full(len(noisy), sigma), history)))
-
         sampler, steps, first_level, first_noise = self.sampling
-        return to_levels(edm.sample(denoise, first_noise * noise, edm.sampling_levels(steps, first_level), sampler))
+        levels, patches = edm.sampling_levels(steps, first_level), noise[0, ..., 0].size // self.denoiser.patch**2
+
+        def sample(history: History, noise: Images) -> Frame:
+            def denoise(noisy: Images, sigma: Array) -> Images:
+                return centred(to_levels(self.denoiser(noisy, jnp.full(len(noisy), sigma), history)))
+
+            return to_levels(edm.sample(denoise, first_noise * noise, levels, sampler))
+
+        return in_chunks(lambda batch: sample(*batch), (history, noise), patches, _PATCHES_IN_CACHE)
 
     def denoising_loss(self, rows: Step, known: Array, keys: Array, predictions: int, median_level: float) -> Array:
         """Denoise some frames in a row in each (batch, time) window, each from the model's own estimates before it.
