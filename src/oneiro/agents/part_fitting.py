@@ -120,7 +120,8 @@ class PartFitting:
         key, noise_key = jax.random.split(state.key)
         batch = weighed(rows, jax.random.split(noise_key, len(rows.first)))
         model = _with(state.model, "rewards", state.model.rewards.having_seen(rows.reward * (batch.reached > 0)))
-        learning, metrics = dict(state.learning), {}
+        learning = dict(state.learning)
+        metrics: Metrics = {}
         for name, part in self.family.parts().items():
             network, learning[name], own = _step(model, name, part, learning[name], batch, setup, progress)
             model = _with(model, name, network)

@@ -20,7 +20,7 @@ def _evaluation(terms: int) -> np.ndarray:
     return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
 
 
-_KERNEL, _OUTPUT, _INPUT = np.float32(_evaluation(3)), np.float32(_evaluation(TILE)), np.linalg.inv(_evaluation(6)).T
+_KERNEL, _OUTPUT, _INPUT = _evaluation(3).astype(np.float32), _evaluation(TILE), np.linalg.inv(_evaluation(6)).T
 
 
 @jax.custom_vjp

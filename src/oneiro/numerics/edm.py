@@ -55,4 +55,4 @@ def sample(denoise: Callable[[Array, Array], Array], noisy: Array, levels: np.nd
             return euler, None
         return lax.cond(lower > 0, lambda: y + (lower - sigma) * (first + slope(euler, lower)) / 2, lambda: euler), None
 
-    return lax.scan(step, noisy, (levels[:-1], levels[1:]))[0]
+    return lax.scan(step, noisy, (jnp.asarray(levels[:-1]), jnp.asarray(levels[1:])))[0]
