@@ -11,7 +11,7 @@ from oneiro.core.interfaces import PyTree
 
 def merge_axes(tree: PyTree) -> PyTree:
     """Join every leaf's two leading axes."""
-    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), tree)
+    return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), tree)
 
 
 def swap_axes(tree: PyTree) -> PyTree:
