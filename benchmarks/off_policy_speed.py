@@ -36,10 +36,10 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "sac-default": Case("SAC", "Pendulum-v1", 256, 256, 1, 1, 256),
-    "sac-small": Case("SAC", "Pendulum-v1", 64, 256, 1, 1, 512),
-    "sac-rounds": Case("SAC", "Pendulum-v1", 64, 256, 32, 32, 512),
-    "dqn-default": Case("DQN", "CartPole-v1", 64, 32, 4, 1, 6144),
+    "sac-default": Case("SAC", "Pendulum-v1", 256, 256, 1, 1, 512),
+    "sac-small": Case("SAC", "Pendulum-v1", 64, 256, 1, 1, 1024),
+    "sac-rounds": Case("SAC", "Pendulum-v1", 64, 256, 32, 32, 1024),
+    "dqn-default": Case("DQN", "CartPole-v1", 64, 32, 4, 1, 8192),
     "dqn-zoo": Case("DQN", "CartPole-v1", 256, 64, 256, 128, 2048),
 }
 """`default` is what Stable-Baselines3 does if told nothing, and `zoo` has the sizes of its tuned CartPole."""

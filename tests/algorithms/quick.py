@@ -39,7 +39,7 @@ QUICK = {
         "context": 1,
         "sampler_steps": 1,
         "batch_size": 16,
-        "sequence_length": 3,
+        "sequence_length": 5,
         "rollouts": 16,
         "horizon": 4,
         "random_steps": 200,

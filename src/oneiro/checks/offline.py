@@ -51,7 +51,7 @@ def ignores_what_is_in_padding(name: str, folder: Path, **algo: Any) -> None:
 
     def changed(where: np.ndarray) -> Any:
         def flip(x: np.ndarray) -> np.ndarray:
-            return np.where(where[:, : x.shape[1]], x == 0, x).astype(x.dtype)
+            return np.where(where[:, : x.shape[1], *[None] * (x.ndim - 2)], x == 0, x).astype(x.dtype)
 
         parts = ("obs", "prev_action", "reward", "terminal")
         return rows._replace(**{part: jax.tree.map(flip, getattr(rows, part)) for part in parts})
