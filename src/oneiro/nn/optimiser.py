@@ -75,7 +75,7 @@ class Optimiser:
         if count == 1:
             gradient, metrics = differentiate(parameters, batch)
         else:
-            pieces = jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[1:]), batch)
+            pieces = jax.tree.map(lambda x: x.reshape(count, size // count, *x.shape[1:]), batch)
 
             def add(total: PyTree, piece: PyTree) -> tuple[PyTree, Metrics]:
                 gradient, metrics = differentiate(parameters, piece)
