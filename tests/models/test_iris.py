@@ -160,6 +160,13 @@ def test_patches_that_do_not_fit_are_refused_with_the_nearest_that_do(sides, pat
         fitting_patch(Field("image", "image", (*sides, 3)), patch, halving=halving)
 
 
+def test_the_convolutions_take_more_frames_than_a_cpu_does_at_once():
+    image, algorithm = Field("image", "image", (64, 64, 1)), dataclasses.replace(TINY, tokenizer="convolutions")
+    model = random_model(dataclasses.replace(algorithm, patch_size=1), Setup(Spec((image,), (ACTION,)), lanes=1))
+    obs = random_rows(32, image=image).obs
+    assert jax.eval_shape(Tokenizer.reconstruct, model.tokenizer, obs)["image"].shape == (32, 64, 64, 1)
+
+
 @pytest.mark.parametrize("tokenizer", ["patches", "convolutions"])
 def test_in_half_precision_an_oblong_grey_frame_keeps_its_shape_and_the_cache_is_half_the_size(tokenizer):
     image = Field("image", "image", (8, 12, 1))

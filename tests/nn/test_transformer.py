@@ -77,6 +77,13 @@ def test_a_mask_hides_keys_in_each_sequence_whatever_the_batch_axes():
     np.testing.assert_allclose(call(layer, x, mask)[1, 2], attention(layer, x[1, 2].astype(float), mask[2]), atol=1e-4)
 
 
+def test_a_long_causal_sequence_that_is_taken_in_pieces_keeps_its_mask():
+    layer, x = with_random_weights(lambda key: Attention(4, 2, key=key)), normal(1, 200, 4) / 3
+    mask = (normal(200, 200) > 0) | np.eye(200, dtype=bool)
+    found = jax.jit(lambda layer, x: layer(x, mask, causal=True))(layer, x)
+    np.testing.assert_allclose(found[0], attention(layer, x[0].astype(float), mask * np.tri(200)), atol=1e-4)
+
+
 @pytest.mark.parametrize(("heads", "fix"), [(5, "to 4 or 6, or the width to 50"), (50, "to 48, or the width to 50")])
 def test_heads_that_do_not_fit_are_refused_with_the_nearest_that_do(heads, fix):
     with pytest.raises(OneiroError, match=fix):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from oneiro.core.errors import OneiroError
@@ -16,7 +17,7 @@ Heads = Float[Array, "*batch heads length size"]
 Mask = Bool[Array, "*batch queries keys"]
 """True where a query may see a key. The batch axes broadcast, and every query must see some key."""
 
-_WIDEST_FUSED_HEAD = 128
+_WIDEST_FUSED_HEAD, _QUERIES_AT_ONCE = 128, 96
 
 
 class Memory(NamedTuple):
@@ -91,10 +92,18 @@ def attend(
         flat = (x.reshape(-1, *x.shape[-3:]).swapaxes(1, 2) for x in (queries, keys, values))
         fused = jax.nn.dot_product_attention(*flat, is_causal=causal, implementation="cudnn")
         return fused.swapaxes(1, 2).reshape(queries.shape)
-    if causal:
-        earlier = jnp.tri(queries.shape[-2], dtype=bool)
-        mask = earlier if mask is None else mask & earlier
-    return attend_plainly(queries, keys, values, mask, drop)
+    if not causal:
+        return attend_plainly(queries, keys, values, mask, drop)
+    length = queries.shape[-2]
+    mask = jnp.tri(length, dtype=bool) & (True if mask is None else mask)
+    # A CPU takes the queries in pieces, each with only the keys that it may see, for little over half of the work.
+    piece = _QUERIES_AT_ONCE if drop is None and jax.default_backend() == "cpu" else length
+    pieces = [(np.s_[start : start + piece], np.s_[: start + piece]) for start in range(0, length, piece)]
+    parts = (
+        attend_plainly(queries[..., own, :], keys[..., seen, :], values[..., seen, :], mask[..., own, seen], drop)
+        for own, seen in pieces
+    )
+    return jnp.concatenate(list(parts), -2)
 
 
 def attend_plainly(
