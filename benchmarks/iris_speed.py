@@ -79,7 +79,7 @@ def oneiro_work(case: Case) -> Callable[[], Any]:
 
         model = state.fit.model
         empty, noise = model.initial(case.batch), jax.random.uniform(state.fit.key, (STEPS, case.batch, TOKENS))
-        history = empty._replace(recent=empty.recent._replace(tokens=tokens[:, :1]), count=empty.count + 1)
+        history = empty._replace(recent=empty.recent._replace(tokens=tokens[:, :1]), known=empty.known + 1)
         return jax.lax.scan(once, history, ({"action": rows.prev_action["action"].T[1:]}, noise))[1]
 
     def imagination(state: Any, rows: Step, _: Any) -> Any:

@@ -44,7 +44,8 @@ class Attention(eqx.Module):
         self, x: Tokens, mask: Mask | None = None, *, causal: bool = False, drop: Callable[[Array], Array] | None = None
     ) -> Tokens:
         """`drop` is applied to the attention weights."""
-        return self._joined(attend(*self._split(x), mask, causal=causal, drop=drop))
+        queries, keys, values = self._split(x)
+        return self._joined(attend(queries, keys, values, mask, causal=causal, drop=drop))
 
     def empty(self, batch: int, length: int, dtype: jnp.dtype) -> Memory:
         shape = (batch, self.heads, length, len(self.output.weight) // self.heads)

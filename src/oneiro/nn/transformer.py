@@ -73,7 +73,7 @@ class Block(eqx.Module):
     def __call__(
         self, x: Tokens, mask: Mask | None = None, *, causal: bool = False, dropout: Dropout = NO_DROPOUT
     ) -> Tokens:
-        drop = dropout.at(0) if dropout.rate else None
+        drop = dropout.at(0).__call__ if dropout.rate else None
         x += dropout.at(1)(self.attention(self.attention_norm(x), mask, causal=causal, drop=drop))
         return x + dropout.at(2)(self.forward(self.forward_norm(x)))
 

@@ -23,7 +23,7 @@ from oneiro.numerics.trees import merge_axes
 class History(NamedTuple):
     recent: Blocks
     """The newest `spec.context` rows, with the newest last."""
-    count: Int[Array, " batch"]
+    known: Int[Array, " batch"]
     """How many of those belong to this episode."""
     cache: Cache
     """Empty after an observation. Positions are absolute, so a full one cannot slide: both are read anew."""
@@ -45,7 +45,8 @@ class TokenModel(eqx.Module):
 
     def observe(self, state: History, step: Step, noise: Array) -> History:
         empty = self.initial(len(step.first))
-        state = History(*_choose(step.first, empty[:2], state[:2]), empty.cache)
+        recent, known = _choose(step.first, empty[:2], state[:2])
+        state = History(recent, known, empty.cache)
         action = self._vector(step.prev_action) * ~step.first[:, None]
         return _followed_by(state, Blocks(action, self.tokenizer.tokens(step.obs)))
 
@@ -88,12 +89,12 @@ class TokenModel(eqx.Module):
         """Return the cache of a sequence that begins with the recent rows."""
         action, tokens = jax.vmap(lambda rows, count: jax.tree.map(lambda x: jnp.roll(x, count, 0), rows))(*state[:2])
         cache = self.dynamics.read(Blocks(action.at[:, 0].set(0), tokens))
-        return cache._replace(filled=state.count * self.dynamics.block)
+        return cache._replace(filled=state.known * self.dynamics.block)
 
 
 def _followed_by(state: History, row: Blocks) -> History:
     recent = jax.tree.map(lambda old, new: jnp.concatenate([old[:, 1:], new[:, None]], 1), state.recent, row)
-    return History(recent, jnp.minimum(state.count + 1, recent.tokens.shape[1]), state.cache)
+    return History(recent, jnp.minimum(state.known + 1, recent.tokens.shape[1]), state.cache)
 
 
 def _choose(where: Bool[Array, " batch"], chosen: PyTree, other: PyTree) -> PyTree:
