@@ -77,7 +77,7 @@ QUICK = {
         "layers": 1,
         "heads": 2,
         "context": 1,
-        "sequence_length": 3,
+        "sequence_length": 5,
         "learning_rate": {"start": 1e-2, "end": 1e-3},
         "warmup_updates": 10,
         "rollouts": 16,

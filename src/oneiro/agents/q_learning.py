@@ -16,7 +16,7 @@ from oneiro.core.interfaces import Metrics, PyTree, Setup
 from oneiro.core.replay import Transitions
 from oneiro.core.settings import Count, Fraction, Names, Positive
 from oneiro.nn.dense import Activation
-from oneiro.nn.optimiser import Optimiser, OptimiserState
+from oneiro.nn.optimiser import Optimiser, OptimiserState, flat_if_small
 from oneiro.nn.own_network import NetworkName, make_encoder
 from oneiro.numerics.counter_noise import Words
 from oneiro.numerics.schedules import Scheduled, value_at
@@ -177,7 +177,7 @@ class QLearning:
 
     def _optimiser(self, setup: Setup) -> Optimiser:
         clipping = [optax.clip_by_global_norm(self.max_grad_norm)] if self.max_grad_norm else []
-        return Optimiser(setup, optax.flatten(optax.chain(*clipping, optax.scale_by_adam())))
+        return Optimiser(setup, flat_if_small(optax.chain(*clipping, optax.scale_by_adam())))
 
 
 def mean_of_one(weight: Float[Array, "*updates batch"]) -> Float[Array, "*updates batch"]:

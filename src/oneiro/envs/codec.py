@@ -123,7 +123,9 @@ def _writer(key: str, space: Leaf) -> tuple[Field, Convert]:
 
 
 def is_unbounded(space: Leaf) -> bool:
-    return isinstance(space, spaces.Box) and bool((np.abs(np.array([space.low, space.high], float)) >= _UNBOUNDED).any())
+    return isinstance(space, spaces.Box) and bool(
+        (np.abs(np.array([space.low, space.high], float)) >= _UNBOUNDED).any()
+    )
 
 
 def action_range(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:

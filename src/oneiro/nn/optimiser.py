@@ -22,6 +22,7 @@ Results that are no means go under the key `rows`, as a pytree whose axis 0 foll
 
 _FIRST_LOSS_SCALE = 2.0**12
 _STEPS_BEFORE_DOUBLING = 1000
+_MOST_FLAT = 50_000
 
 
 class OptimiserState(NamedTuple):
@@ -92,6 +93,18 @@ def clipped(direction: optax.GradientTransformation, max_norm: float) -> optax.G
     For small networks one long vector is quicker to compile and to update than many short ones.
     """
     return optax.flatten(optax.chain(optax.clip_by_global_norm(max_norm), direction))
+
+
+def flat_if_small(direction: optax.GradientTransformation) -> optax.GradientTransformation:
+    """Apply an elementwise `direction` to one flat vector, unless joining the parts would cost more than it saves."""
+
+    def suited(tree: PyTree) -> optax.GradientTransformation:
+        return optax.flatten(direction) if sum(x.size for x in jax.tree.leaves(tree)) <= _MOST_FLAT else direction
+
+    def update(updates: PyTree, state: optax.OptState, params: PyTree = None) -> tuple[PyTree, optax.OptState]:
+        return suited(updates).update(updates, state, params)
+
+    return optax.GradientTransformation(lambda params: suited(params).init(params), update)
 
 
 def adamw(max_norm: float, weight_decay: float) -> optax.GradientTransformation:
