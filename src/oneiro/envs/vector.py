@@ -73,10 +73,11 @@ class VectorLanes:
             died = isinstance(error, EOFError | ConnectionError) and isinstance(self._env.unwrapped, AsyncVectorEnv)
             raise LaneError(None, f"{'lost a process, and ' if died else ''}raised {describe(error)}") from error
         mask = None if self._mask is None else self._mask | ~(stepping | resetting)[:, None]
+        terminal, last = terminal & stepping, last & stepping
         if mask is not None and self._mode == AutoresetMode.SAME_STEP and last.any():
             mask[last] = self._final_mask[last]  # The environment has already moved on to the next episode's.
         reward = np.where(stepping, reward, 0)
-        return checked_outcome(self.codec, self._raw, reward, terminal & stepping, last & stepping, mask)
+        return checked_outcome(self.codec, self._raw, reward, terminal, last, mask)
 
     def close(self) -> None:
         self._env.close()
