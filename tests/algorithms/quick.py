@@ -9,15 +9,17 @@ ONLINE = [name for name in ALGORITHMS.names() if not getattr(ALGORITHMS[name], "
 OFFLINE = [name for name in ALGORITHMS.names() if hasattr(ALGORITHMS[name], "offline")]
 
 _SLOW_TO_COMPILE = {"diamond", "dit", "dreamer-v3", "iris"}
+_SHARING_A_LOOP = {"a2c", "mappo", "sac", "td3"}
 
 
-def cost_marks(name):
-    return [pytest.mark.long] * (name in _SLOW_TO_COMPILE)
+def cost_marks(name, *, of_the_loop=False):
+    """A test `of_the_loop` is `long` too for an algorithm that shares its loop with ppo or dqn."""
+    return [pytest.mark.long] * (name in _SLOW_TO_COMPILE or (of_the_loop and name in _SHARING_A_LOOP))
 
 
-def by_cost(names):
+def by_cost(names, *, of_the_loop=False):
     """Return the names as parameters, of which those that compile for half a minute are `long`."""
-    return [pytest.param(name, marks=cost_marks(name)) for name in names]
+    return [pytest.param(name, marks=cost_marks(name, of_the_loop=of_the_loop)) for name in names]
 
 
 _OFF_POLICY = {

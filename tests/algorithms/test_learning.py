@@ -34,7 +34,7 @@ def test_half_precision_learns_and_keeps_float32_weights(precision):
     assert ("loss_scale" in run.metrics()[-1]) == (precision == "float16")
 
 
-@pytest.mark.parametrize("name", by_cost(ONLINE))
+@pytest.mark.parametrize("name", by_cost(ONLINE, of_the_loop=True))
 def test_two_devices_and_accumulation_give_the_same_updates_as_one_device(name):
     assert jax.local_device_count() == 2
     env = twins(name)[0]

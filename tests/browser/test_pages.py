@@ -18,6 +18,7 @@ def expect_points(page, count):
     page.wait_for_function("count => document.querySelector('.paper')?.data?.[0]?.x.length === count", arg=count)
 
 
+@pytest.mark.long
 def test_a_run_appears_and_its_curve_grows_while_it_trains(tab, folder):
     def watch(progress):
         if not seen and progress.steps > 1500:

@@ -8,6 +8,7 @@ from oneiro.checks import checks_for
 from oneiro.checks.algorithms import (
     imagines_what_follows_each_action,
     learns_a_continuous_action_in_its_own_units,
+    resumes_bit_for_bit,
     value_continues_through_a_time_limit,
 )
 from oneiro.core.registry import ALGORITHMS
@@ -17,7 +18,9 @@ from tests.algorithms.quick import QUICK, cost_marks
 def _cases():
     for name in ALGORITHMS.names():
         for check in checks_for(name):
-            marks = [] if check is imagines_what_follows_each_action and name == "dreamer-v3" else cost_marks(name)
+            marks = cost_marks(name, of_the_loop=check in (resumes_bit_for_bit, value_continues_through_a_time_limit))
+            if (name, check) == ("dreamer-v3", imagines_what_follows_each_action):
+                marks = []
             if (name, check) == ("dreamer-v3", learns_a_continuous_action_in_its_own_units):
                 marks.append(pytest.mark.xfail(reason="its greedy action is imprecise; see docs/dreamer-v3.md"))
             yield pytest.param(name, check, marks=marks, id=f"{name}-{check.__name__}")

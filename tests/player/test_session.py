@@ -209,6 +209,7 @@ def test_a_seed_plays_the_episode_of_the_evidence_and_the_panels_fit_the_agent()
         assert max(viewer.view["saliency_numbers"]) == 1
 
 
+@pytest.mark.long
 def test_a_model_of_recordings_plays_beside_them_only_if_they_are_served():
     data = write("data", dial_episodes(10))
     run = oneiro.train("dreamer-v3", data=data, steps=1, algo=QUICK["dreamer-v3"], quiet=True)
