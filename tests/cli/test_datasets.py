@@ -124,6 +124,7 @@ def test_bad_input_is_explained(oneiro, line, message):
     assert message in result.err
 
 
+@pytest.mark.long
 def test_a_model_of_recordings_is_shown_measured_and_dreamt(oneiro):
     write("data", dial_episodes(10))
     sizes = "algo.units=16 algo.recurrent_units=16 algo.batch_size=4 algo.sequence_length=4"
