@@ -1,4 +1,4 @@
-"""Measure Go-Explore beside its bare simulator, and print the table in docs/exploration.md.
+"""Measure Go-Explore beside its bare simulator, and print the table in docs/performance.md.
 
 Both are timed in CPU seconds, in turns within one process. The bare simulator is the same environment without a task,
 given the same kind of random actions: a plain Python loop if it is on the host, and a `scan` if it is compiled.
