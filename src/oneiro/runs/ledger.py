@@ -62,6 +62,13 @@ class Ledger:
     """Used where the run began with a budget of episodes and none of steps."""
     suite_log: dict[str, Any] = field(default_factory=dict)
     """The memory of a suite's own `training_log`."""
+    stage_ends: dict[str, int] = field(default_factory=dict)
+    """The step at which each stage that trains a part of its own ended. Those checkpoints are kept."""
+
+    def end_stage(self, name: str) -> None:
+        """Forget the best checkpoint too, since it lacks all that the next stage learns."""
+        self.stage_ends = self.stage_ends | {name: self.steps}
+        self.best_step, self.best_score, self.evaluations_since_gain = None, None, 0
 
     def progress_after(self, spent: int) -> float:
         """How much has passed of the horizon that `spent` steps leave. It goes above 1 in an extended run."""
