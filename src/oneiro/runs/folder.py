@@ -16,14 +16,13 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import jax
 
 import oneiro
 from oneiro.core import settings
 from oneiro.core.errors import OneiroError, suggest
 from oneiro.core.spaces import to_json as space_to_json
 from oneiro.envs.codec import Codec
-from oneiro.runs.recipe import Recipe, fixed_settings
+from oneiro.runs.recipe import Recipe, fixed_settings, free_settings
 from oneiro.runs.storage import read_json, to_json, write_atomically
 from oneiro.runs.yaml_files import to_yaml
 
@@ -93,14 +92,14 @@ def _lay_out(path: Path, recipe: Recipe, info: str) -> bool:
         with hold(path):
             if (path / "run.json").exists():
                 return False
-            write_config(path, recipe)
+            _write_yaml(path, recipe)
             write_atomically(path / "run.json", info)
         return True
     # Renaming makes the run appear whole, so it can be resumed whenever the process is killed.
     draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
     draft.mkdir(parents=True, exist_ok=True)
     try:
-        write_config(draft, recipe)
+        _write_yaml(draft, recipe)
         write_atomically(draft / "run.json", info)
         draft.rename(path)
     except OSError:
@@ -135,6 +134,11 @@ def is_held(path: Path) -> bool:
         return isinstance(error, filelock.Timeout)
 
 
+def status_of(path: Path, info: dict[str, Any]) -> str:
+    """Return one of running, finished, interrupted, failed and killed."""
+    return "killed" if info["status"] == "running" and not is_held(path) else info["status"]
+
+
 def read_info(path: Path) -> dict[str, Any]:
     path = shown(path)
     if not (path / "run.json").exists():
@@ -165,10 +169,18 @@ def update_info(path: Path, **changes: Any) -> None:
 
 
 def write_config(path: Path, recipe: Recipe) -> None:
+    """Store the settings that a run resumes with."""
+    _write_yaml(path, recipe)
+    update_info(path, free_settings=free_settings(recipe))
+
+
+def _write_yaml(path: Path, recipe: Recipe) -> None:
     write_atomically(path / "config.yaml", to_yaml(recipe.to_values()))
 
 
 def _describe(recipe: Recipe, codec: Codec) -> dict[str, Any]:
+    import jax  # Reading a run's folder must not need it.
+
     packages = ("jax", "jaxlib", "equinox", "optax", "gymnasium", "numpy")
     versions = {"oneiro": oneiro.__version__, "python": platform.python_version()}
     return {
@@ -181,6 +193,7 @@ def _describe(recipe: Recipe, codec: Codec) -> dict[str, Any]:
         "versions": versions | {name: version(name) for name in packages},
         "devices": [device.device_kind for device in jax.devices()[: recipe.trainer.devices]],
         "fixed_settings": fixed_settings(recipe),
+        "free_settings": free_settings(recipe),
         "original_env": None if recipe.original_env == recipe.env else settings.dump(recipe.original_env),
         "spaces": {
             "obs": space_to_json(codec.observations.space),

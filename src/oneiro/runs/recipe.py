@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from oneiro.core import settings
 from oneiro.core.errors import OneiroError, blaming
-from oneiro.core.interfaces import Algorithm
+from oneiro.core.interfaces import Algorithm, Stage
 from oneiro.core.registry import ALGORITHMS, SUITES
 from oneiro.core.settings import Count, Positive, Whole
 from oneiro.data.settings import DataSettings
@@ -59,6 +59,16 @@ class TrainerSettings:
     """Also save every so many steps."""
     keep: Count = 3
     """How many of the latest checkpoints are kept besides the best; never fewer than two."""
+    tensorboard: bool = False
+    """Also [log](runs.md#tensorboard-and-weights--biases) to TensorBoard."""
+    wandb: Annotated[str, Field(pattern=r"^([\w.-]+/)?[\w.-]+$")] | None = None
+    """Also log to this Weights & Biases project, as `PROJECT` or `ENTITY/PROJECT`."""
+    log_timeout: Positive = 60.0
+    """Seconds that those logs get to catch up once the run has ended."""
+    video_every: Count | None = None
+    """Steps between videos of an episode. Without it, a run with one of those logs is filmed once, at its end."""
+    video_length: Whole = 500
+    """The most steps in such a video; with 0 there are none."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +88,8 @@ class RunSettings:
     """A budget of training episodes. With no budget at all, it is the suite's own, where it has one."""
     start_from: Annotated[str, BeforeValidator(_as_text)] | None = None
     """A run whose best checkpoint gives the [first weights](algorithms.md#starting-from-another-run)."""
+    start_at: str | None = None
+    """The [first stage](algorithms.md#starting-at-a-later-stage). `start_from` gives what earlier ones learn."""
     env: EnvSettings = field(default_factory=EnvSettings)
     data: DataSettings | None = None
     """Recordings: a path, or a [section](#the-data)."""
@@ -101,6 +113,12 @@ class Recipe(RunSettings):
     def learner(self) -> Any:
         """What is trained: the `Algorithm`, or its `OfflineAlgorithm`."""
         return self.algo.offline() if self.is_offline else self.algo  # type: ignore[attr-defined]
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        """Those that this run goes through."""
+        stages = tuple(self.learner.stages())
+        return next((stages[i:] for i, stage in enumerate(stages) if stage.name == self.start_at), stages)
 
     @property
     def original_env(self) -> EnvSettings:
@@ -195,6 +213,9 @@ def _settle_data(recipe: Recipe, values: Mapping[str, Any]) -> Recipe:
         cause = "has no replay to prefill" if use == "prefill" else "cannot learn from recordings"
         raise OneiroError(f"{name} {cause}", f"those that train on recordings are {', '.join(others)}")
     recipe = dataclasses.replace(recipe, data=dataclasses.replace(recipe.data, use=use))
+    if recipe.data and recipe.data.unlabelled and not getattr(recipe.algo, "takes_unlabelled", False):
+        others = [other for other in ALGORITHMS.names() if getattr(ALGORITHMS[other], "takes_unlabelled", False)]
+        raise OneiroError(f"{name} has no use for data.unlabelled", f"those that have are {', '.join(others)}")
     if not recipe.is_offline:
         return recipe
     if recipe.goal and not hasattr(recipe.learner, "policy"):
@@ -213,23 +234,33 @@ def recipe_schema(recipe: Recipe) -> dict[str, Any]:
     return schema | {"title": "Recipe", "properties": sections | short | {"extends": {"type": "string"}}}
 
 
-_FREE_ON_RESUME = (
+BOOKKEEPING = (
     "description",
-    "steps",
-    "minutes",
-    "episodes",
-    "data.path",
     "env.workers",
     "env.worker_timeout",
     "trainer.devices",
     "trainer.replay_gigabytes",
     "trainer.log_every",
-    "trainer.eval_every",
-    "trainer.stop_on_goal",
-    "trainer.patience",
     "trainer.checkpoint_minutes",
     "trainer.checkpoint_every",
     "trainer.keep",
+    "trainer.tensorboard",
+    "trainer.wandb",
+    "trainer.log_timeout",
+    "trainer.video_every",
+    "trainer.video_length",
+)
+"""Settings that change nothing in what a run learns."""
+_FREE_ON_RESUME = (
+    "steps",
+    "minutes",
+    "episodes",
+    "data.path",
+    "data.unlabelled",
+    "trainer.eval_every",
+    "trainer.stop_on_goal",
+    "trainer.patience",
+    *BOOKKEEPING,
 )
 
 
@@ -237,6 +268,12 @@ def fixed_settings(recipe: Recipe) -> dict[str, Any]:
     """Return, by dotted name, the settings that stay as they are for the whole of a run."""
     changeable = (*_FREE_ON_RESUME, "env.id", "trainer.horizon")
     return {key: value for key, value in flatten(recipe.to_values()).items() if key not in changeable}
+
+
+def free_settings(recipe: Recipe) -> dict[str, Any]:
+    """Return all the others."""
+    fixed = fixed_settings(recipe)
+    return {key: value for key, value in flatten(recipe.to_values()).items() if key not in fixed}
 
 
 def amend(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
