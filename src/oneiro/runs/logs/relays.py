@@ -14,7 +14,7 @@ from pathlib import Path
 from oneiro.core.errors import OneiroError, describe, warn
 from oneiro.core.extras import install_command
 from oneiro.core.interfaces import PyTree
-from oneiro.runs.folder import shown
+from oneiro.runs.folder import read_info, shown
 from oneiro.runs.logs.filming import NoPictures, film
 from oneiro.runs.logs.follower import FOLDER
 from oneiro.runs.logs.system import SystemLog
@@ -64,7 +64,7 @@ class _Logs:
             self._film()
 
     def film_the_end(self) -> None:
-        if self._filmed != self._steps:
+        if self._films and self._filmed != self._steps and read_info(self._files.path)["status"] == "finished":
             self._film()
 
     def close(self, stop: threading.Event) -> None:
