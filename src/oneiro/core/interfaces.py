@@ -95,6 +95,8 @@ class WorldModel(Protocol):
     """A pytree of arrays that predicts what follows an action, for a batch. Like a policy, it takes noise.
 
     With the optional `decode(state)`, which returns observations as in `Step`, it can stand in for an environment.
+    One whose actions are latent reads no `prev_action`. It has `infer_actions(obs)`, which returns the action that
+    led to each but the earliest of (time, batch) observations.
     """
 
     @property
@@ -122,6 +124,10 @@ class WindowPlan:
     """Rows in each window. Those past the end of its episode are padding."""
     observed: int | None = None
     """If set, only so many first rows have observations, and a window may begin at any row that has an action."""
+    unlabelled: int = 0
+    """How many last windows come from `data.unlabelled`, if the run has it. Rows then have `extras["labelled"]`."""
+    successful: int = 0
+    """How many first windows come from the episodes with the better returns."""
 
 
 class Generator(Protocol):
@@ -205,8 +211,15 @@ class Source(Protocol):
 class DataSource(Protocol):
     """Where an algorithm gets batches of recordings. Each batch counts as one step."""
 
-    def draw(self) -> Step:
-        """Return (batch, length) rows, with the extras `padding` and `gap`. No window crosses an episode's end."""
+    @property
+    def progress(self) -> Array:
+        """As `Source.progress`."""
+
+    def draw(self, plan: WindowPlan | None = None) -> Step:
+        """Return (batch, length) rows, with the extras `padding` and `gap`. No window crosses an episode's end.
+
+        By default, the plan is the algorithm's `windows`.
+        """
 
     def call(self, update: Callable[..., Any], *arrays: PyTree) -> Any:
         """As `Source.call`."""
@@ -224,6 +237,9 @@ class Stage:
     """Its part of the run's horizon, relative to the other stages' shares."""
     steps: int | None = None
     """In place of a share: it lasts for this many steps. Such stages come first."""
+    trains: tuple[str, ...] = ()
+    """The key paths of the networks in the state that it changes, where each stage learns a part of its own. The
+    checkpoint at its end is then kept, and another run can begin from there with `start_at`."""
 
 
 @runtime_checkable
