@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import DataSource, Metrics, PyTree, Recorded, Setup, Stage, WindowPlan, WorldModel
 from oneiro.core.spec import ModelSpec
 from oneiro.core.step import Step
@@ -96,6 +97,23 @@ def model_spec(setup: Setup, inputs: Sequence[str] | None, context: int = 1) -> 
     """Return the spec of a model of these observations, which claims nothing that its recordings lack."""
     spec, known = setup.spec.select(inputs, "algo.inputs"), setup.recorded or Recorded(True, True, False)
     return ModelSpec(spec.obs, spec.action, "real" if known.actions else "none", known.rewards, context=context)
+
+
+def image_spec(setup: Setup, inputs: Sequence[str] | None, context: int, name: str) -> ModelSpec:
+    """Return the spec of a model of one image, for the algorithm of this name."""
+    spec = model_spec(setup, inputs, context)
+    images = [field for field in spec.obs if field.kind == "image"]
+    if not images:
+        raise OneiroError(
+            f"{name} learns from images, and there is none among {', '.join(map(str, spec.obs))}",
+            "set env.pixels=true to learn from the environment's pictures, or use dreamer-v3",
+        )
+    if len(spec.obs) > 1:
+        raise OneiroError(
+            f"{name} models one image, but is given {', '.join(field.key for field in spec.obs)}",
+            f"choose it, as in algo.inputs={images[0].key}, or use dreamer-v3",
+        )
+    return spec
 
 
 def examples(model: WorldModel, rows: Step, key: Array) -> Examples:

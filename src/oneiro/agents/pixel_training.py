@@ -11,10 +11,9 @@ import jax.numpy as jnp
 from jaxtyping import Array
 from pydantic import Field
 
-from oneiro.agents.model_fitting import model_spec
+from oneiro.agents.model_fitting import image_spec
 from oneiro.agents.part_fitting import Descent, Fit, Learning, Part, PartFitting, named_for
 from oneiro.agents.pixel_policy import Lens, PixelActorCritic, PixelModel, PixelPolicy, Trunk, agent_loss, imagine
-from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import Metrics, Setup, Source, Stage
 from oneiro.core.replay import ReplayPlan
 from oneiro.core.settings import NOT_BOOLEAN, Count, Fraction, Names, NonNegative, Positive, Whole
@@ -118,19 +117,7 @@ class PixelTraining(abc.ABC):
 
     def image_spec(self, setup: Setup) -> ModelSpec:
         """Return the spec of a model of one image."""
-        spec = model_spec(setup, self.inputs, self.model_context)
-        images = [field for field in spec.obs if field.kind == "image"]
-        if not images:
-            raise OneiroError(
-                f"{type(self).__name__} learns from images, and there is none among {', '.join(map(str, spec.obs))}",
-                "set env.pixels=true to learn from the environment's pictures, or use dreamer-v3",
-            )
-        if len(spec.obs) > 1:
-            raise OneiroError(
-                f"{type(self).__name__} models one image, but is given {', '.join(field.key for field in spec.obs)}",
-                f"choose it, as in algo.inputs={images[0].key}, or use dreamer-v3",
-            )
-        return spec
+        return image_spec(setup, self.inputs, self.model_context, type(self).__name__)
 
     def init(self, setup: Setup, key: Array) -> Imaginer:
         key, fit_key, trunk_key, network_key = jax.random.split(key, 4)

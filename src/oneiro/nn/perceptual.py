@@ -8,8 +8,9 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from oneiro.core.errors import OneiroError
-from oneiro.nn.conv import Planes
+from oneiro.nn.conv import Planes, in_chunks
 from oneiro.nn.pretrained.networks import CHANNEL_WEIGHTS, Network, load_network
+from oneiro.numerics.trees import merge_axes
 
 
 class Perceptual(eqx.Module):
@@ -53,6 +54,16 @@ def load_perceptual(source: str, maps: int | None = None) -> Perceptual:
             "give LPIPS's weights, or a ResNet such as hf://timm/resnet18.a1_in1k",
         )
     return Perceptual(network, maps)
+
+
+def frame_distance(
+    source: str, x: Float[Array, "batch height width channels"], y: Float[Array, "batch height width channels"]
+) -> Float[Array, " batch"]:
+    """Compare observations whose values run from 0 to 1. Of a stack of frames, each is compared apart."""
+    distance, (batch, height, width, channels) = load_perceptual(source), x.shape
+    colours = 3 if channels % 3 == 0 else 1
+    pair = [merge_axes(jnp.moveaxis(each.reshape(batch, height, width, -1, colours), 3, 1)) for each in (x, y)]
+    return in_chunks(lambda pair: distance(*pair), pair, height * width).reshape(batch, -1).mean(1)
 
 
 def as_rgb(pictures: Array) -> Array:
