@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
+import jax
 import numpy as np
 
 from oneiro.core.interfaces import Recorded, WindowPlan
@@ -26,6 +27,13 @@ class Recordings:
     """Whether rows come with their instruction even if all episodes have the same."""
     classes: tuple[str, ...] | None = None
     """The names that labels index, where those are not the dataset's own. Any other class becomes -1."""
+    unlabelled: "Recordings | None" = None
+    """More observations, with no actions or rewards. None of them are held out."""
+
+    @property
+    def digest(self) -> str:
+        """That of the cache, followed by that of any unlabelled recordings."""
+        return self.cache.digest + (self.unlabelled.digest if self.unlabelled else "")
 
     @property
     def recorded(self) -> Recorded:
@@ -50,13 +58,45 @@ class Recordings:
             head["rows"] -= rows
             head["gap"] = head["terminated"] = False
             tail["start"], tail["rows"] = head["start"] + head["rows"], rows
-            return replace(self, episodes=head), replace(self, episodes=tail)
+            return replace(self, episodes=head), replace(self, episodes=tail, unlabelled=None)
         count = min(max(round(share * len(episodes)), share > 0), len(episodes) - 1)
         # Every run draws the same order, so that their errors can be compared.
         held = np.random.default_rng(0).random(len(episodes)).argsort().argsort() < count
-        return replace(self, episodes=episodes[~held]), replace(self, episodes=episodes[held])
+        return replace(self, episodes=episodes[~held]), replace(self, episodes=episodes[held], unlabelled=None)
 
     def sampler(self, plan: WindowPlan) -> Callable[[np.random.Generator], Step]:
+        """Return what draws a batch: windows of successful episodes, then of any, then of unlabelled ones."""
+        unlabelled = plan.unlabelled if self.unlabelled else 0
+        counts = (plan.successful, plan.batch - plan.successful - unlabelled, unlabelled)
+        sources: tuple[Any, ...] = (plan.successful and self.successful(), self, self.unlabelled)
+        draws = [each._uniform(replace(plan, batch=n)) for each, n in zip(sources, counts, strict=True) if n]
+        if len(draws) == 1 and not self.unlabelled:
+            return draws[0]
+        labelled = np.broadcast_to(np.arange(plan.batch)[:, None] < plan.batch - unlabelled, (plan.batch, plan.length))
+
+        def draw(random: np.random.Generator) -> Step:
+            rows = jax.tree.map(lambda *parts: np.concatenate(parts), *(each(random) for each in draws))
+            return rows._replace(extras=rows.extras | {"labelled": labelled}) if self.unlabelled else rows
+
+        return draw
+
+    def successful(self) -> Self:
+        """Keep the episodes whose return is at least the mean. Where a task pays once, those that achieved it."""
+        if self.cache.reward is None:
+            return self
+        paid, start = np.cumsum(self.cache.reward, dtype=float), self.episodes["start"]
+        returns = paid[start + self.episodes["rows"] - 1] - paid[start]
+        return replace(self, episodes=self.episodes[returns >= min(returns.mean(), returns.max())])
+
+    def with_unlabelled(self, video: Cache) -> Self:
+        """Add the observations of another cache. Its rows have the same extras, with no instruction and no class."""
+        episodes = video.episodes.copy()
+        episodes["instruction"] = 0
+        video = replace(video, prev_action={}, reward=None, instructions=[""], label=None)
+        told, classes = self.recorded.instructions, self.recorded.classes
+        return replace(self, unlabelled=Recordings(video, self.spec, self.to_action, episodes, told, classes))
+
+    def _uniform(self, plan: WindowPlan) -> Callable[[np.random.Generator], Step]:
         """Return what draws a batch, in which no row of the data is twice as likely as another."""
         rows = self.episodes["rows"]
         # Starts are drawn as if a window could hang over either end, and are then moved inside.

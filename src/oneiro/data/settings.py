@@ -18,6 +18,8 @@ class DataSettings:
 
     path: _Path
     """A folder, a file or `hf://owner/name`, in any format that `open_dataset` reads."""
+    unlabelled: _Path | None = None
+    """More recordings of the same pictures, such as plain video, whose actions and rewards are not needed or read."""
     use: Literal["auto", "train", "prefill"] = "auto"
     """Train on the recordings alone, or put them in the replay first. `auto` prefills if it can."""
     keys: Names | None = None

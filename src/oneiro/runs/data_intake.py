@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+from oneiro.core.episode import Episode
 from oneiro.core.errors import OneiroError, blaming, warn
 from oneiro.core.registry import SUITES
 from oneiro.core.spaces import to_json
-from oneiro.data.cache import cached
-from oneiro.data.dataset import open_dataset, typical
+from oneiro.data.cache import Cache, cached
+from oneiro.data.dataset import Dataset, open_dataset, typical
 from oneiro.data.recordings import Recordings
 from oneiro.data.settings import DataSettings
 from oneiro.envs.codec import Codec
@@ -47,11 +48,7 @@ def take_in(data: DataSettings, env: EnvSettings, codec: Codec | None) -> Intake
         env = replace(env, resize=env.resize or recorded_spaces.default_size(space, env))
         seeing = Codec(space, recorded_spaces.NO_ACTION, env)
 
-    with blaming(data.path):
-        converters = recorded_spaces.converters(seeing, env, sample, data.keys)
-    sources = {key: source for key, (source, _) in converters.items()}
-    reading = [to_json(seeing.observations.space), sources, data.split, data.episode_length]
-    cache = cached(dataset, converters, [*reading, env.resize, env.grey, env.images], skip_bad=data.skip_bad)
+    cache = _decoded(dataset, sample, data, seeing, env)
     if codec is None:
         stated = about.action_space is not None and cache.prev_action
         actions = about.action_space if stated else recorded_spaces.action_space(cache.prev_action)
@@ -66,4 +63,18 @@ def take_in(data: DataSettings, env: EnvSettings, codec: Codec | None) -> Intake
     if codec.observations.space == about.observation_space and not imports:
         task = recorded.task or env.task
         original = replace(env, id=recorded.id, kwargs=recorded.kwargs, time_limit=recorded.time_limit, task=task)
-    return Intake(Recordings(cache, codec.spec, to_action, cache.episodes), codec, env, original)
+    recordings = Recordings(cache, codec.spec, to_action, cache.episodes)
+    if data.unlabelled:
+        with blaming("data.unlabelled"):
+            video = open_dataset(data.unlabelled)
+        plain = DataSettings(path=data.unlabelled, skip_bad=data.skip_bad)
+        recordings = recordings.with_unlabelled(_decoded(video, typical(video), plain, seeing, env))
+    return Intake(recordings, codec, env, original)
+
+
+def _decoded(dataset: Dataset, sample: Episode, data: DataSettings, seeing: Codec, env: EnvSettings) -> Cache:
+    with blaming(data.path):
+        converters = recorded_spaces.converters(seeing, env, sample, data.keys)
+    sources = {key: source for key, (source, _) in converters.items()}
+    reading = [to_json(seeing.observations.space), sources, data.split, data.episode_length]
+    return cached(dataset, converters, [*reading, env.resize, env.grey, env.images], skip_bad=data.skip_bad)

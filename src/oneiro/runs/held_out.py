@@ -87,7 +87,7 @@ def unseen(files: RunFiles, checkpoint: Checkpoint, data: Any = None) -> tuple[R
     own = dump(recipe.data) if recipe.data else {}
     is_same_path = bool(own) and Path(str(given.get("path", own["path"]))).resolve() == Path(own["path"]).resolve()
     kept = {name: value for name, value in own.items() if is_same_path or name in ("keys", "skip_bad")}
-    chosen = build(DataSettings, kept | given, prefix="data.")
+    chosen = build(DataSettings, kept | given | {"unlabelled": None}, prefix="data.")
     recordings = take_in(chosen, recipe.original_env, files.codec).recordings
     if (needed := files.setup.recorded) and needed.actions and not recordings.recorded.actions:
         raise OneiroError(f"these recordings have no actions, and {path} needs them", "use recordings that have")
@@ -97,7 +97,7 @@ def unseen(files: RunFiles, checkpoint: Checkpoint, data: Any = None) -> tuple[R
         recordings, instructed=bool(needed and needed.instructions), classes=needed.classes if needed else None
     )
     digest = checkpoint.stores["lanes"].get("digest")
-    if digest is None or digest.tobytes().hex() != recordings.cache.digest:
+    if digest is None or not digest.tobytes().hex().startswith(recordings.digest):
         if is_same_path and chosen.split == own["split"]:
             warn(f"{path} has trained on some or all of these recordings, so the errors flatter it")
         return recordings, False
