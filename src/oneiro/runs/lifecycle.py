@@ -4,6 +4,7 @@ import contextlib
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 from oneiro.core.errors import Interrupted, OneiroError, TrainingError, warn
 from oneiro.core.interfaces import PyTree
@@ -17,7 +18,6 @@ from oneiro.numerics.trees import fill_tree
 from oneiro.runs import folder
 from oneiro.runs.checkpoints import Checkpoint
 from oneiro.runs.evidence import describe_evidence, play_goal
-from oneiro.runs.feed import Feed
 from oneiro.runs.held_out import measure
 from oneiro.runs.ledger import Ledger
 from oneiro.runs.metrics import read_metrics
@@ -26,6 +26,7 @@ from oneiro.runs.rig import Rig
 from oneiro.runs.run import Run, RunFiles
 from oneiro.runs.sampling import grid_writers, write_grid
 from oneiro.runs.storage import to_json, write_atomically
+from oneiro.runs.supervision import UNSUPERVISED, Supervision
 from oneiro.runs.trainer import Trainer
 
 
@@ -36,21 +37,35 @@ def complete(
     stop: threading.Event,
     callbacks: Sequence[Callback],
     quiet: bool,
+    supervision: Supervision = UNSUPERVISED,
 ) -> Run:
+    pause_at = supervision.pause_at
     with _recording_status(files, stop):
         with contextlib.nullcontext() if quiet else show_progress(folder.shown(files.path)) as show:
             state, ledger = _restore(files, rig, checkpoint) if checkpoint else _begin(rig)
             files.checkpoints.discard_after(ledger.steps if checkpoint else -1)
             _retire_evidence(files)
-            if not isinstance(rig.source, Feed):
-                _give_replay(files, rig, rig.source, state, checkpoint)
+            if not rig.recipe.is_offline:
+                collector = cast(Collector, rig.source)
+                _give_replay(files, rig, collector, state, checkpoint)
                 if not (isinstance(rig.source, ArchiveCollector) and rig.source.plan.returns):
                     rig.start_suite_log(files.path, ledger.suite_log)
-                folder.update_info(files.path, action_mask="action_mask" in rig.source.current.extras)
-            state = replicate(state, rig.source.setup.mesh)
-            trainer = Trainer(files.path, files.checkpoints, state, ledger, rig, stop)
+                folder.update_info(files.path, action_mask="action_mask" in collector.current.extras)
+            seat = supervision.seat(rig, replicate(state, rig.source.setup.mesh))
+            del state
+            if seat.together > 1:
+                folder.update_info(files.path, together=seat.together)
+            trainer = Trainer(files.path, files.checkpoints, seat, ledger, rig, stop)
             callbacks = [*grid_writers(rig.recipe, rig.source.setup, lambda: trainer.state), *callbacks]
+            if pause_at is not None:
+                callbacks.append(lambda progress: progress.fraction >= pause_at)
             reason = trainer.train([show, *callbacks] if show else callbacks)
+            seat.leave()
+        if supervision.scored:
+            folder.update_info(files.path, score=trainer.best_score())
+        if pause_at is not None:
+            folder.update_info(files.path, status="interrupted", reason="its sweep paused it", steps=ledger.steps)
+            return Run(RunFiles(files.path, files.factory))
         latest_is_best = trainer.latest_is_best()
         rig.close()
         _conclude(files, rig, trainer, latest_is_best, stop)

@@ -8,8 +8,11 @@ from collections.abc import Iterator
 
 
 @contextlib.contextmanager
-def stop_requests() -> Iterator[threading.Event]:
-    """Yield an event that the first signal sets. A second Ctrl-C interrupts at once."""
+def stop_requests(given: threading.Event | None = None) -> Iterator[threading.Event]:
+    """Yield an event that the first signal sets, unless one is given. A second Ctrl-C interrupts at once."""
+    if given:
+        yield given
+        return
     requested = threading.Event()
 
     def handle(number: int, _frame: object) -> None:

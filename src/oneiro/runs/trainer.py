@@ -1,5 +1,6 @@
 """The one training loop: budgets, stages, logging, evaluation and checkpoints around any algorithm."""
 
+import functools
 import math
 import threading
 import time
@@ -23,6 +24,7 @@ from oneiro.runs.progress import Callback, Progress
 from oneiro.runs.recipe import Recipe
 from oneiro.runs.rig import Rig
 from oneiro.runs.selection import Selector
+from oneiro.runs.supervision import Seat
 
 _RECENT_ADVANCES = 10
 _BUDGETS = ("steps", "minutes", "episodes")
@@ -35,20 +37,24 @@ class Trainer:
         self,
         path: Path,
         checkpoints: Checkpoints,
-        state: PyTree,
+        seat: Seat,
         ledger: Ledger,
         rig: Rig,
         stop: threading.Event,
     ) -> None:
-        self.state, self.ledger = state, ledger
+        self._seat, self.ledger = seat, ledger
         self._path, self._recipe, self._settings = path, rig.recipe, rig.recipe.trainer
         self._rig, self._stop = rig, stop
-        self._stages = tuple(rig.recipe.learner.stages())
+        self._stages = rig.recipe.stages
         self._stage = self._current_stage()[0]
         self._checkpoints = checkpoints
         self._saved = replace(ledger)
         self._clock_start = time.monotonic() - ledger.seconds
         self._recent: deque[Tally] = deque(maxlen=_RECENT_ADVANCES)
+
+    @property
+    def state(self) -> PyTree:
+        return self._seat.state
 
     def train(self, callbacks: Sequence[Callback]) -> str:
         """Train until there is a reason to stop, write a checkpoint, and return that reason."""
@@ -77,7 +83,16 @@ class Trainer:
         ledger, selector = self.ledger, self._rig.selector
         if ledger.best_score is None or ledger.best_step == ledger.steps or selector is None:
             return True
-        return ledger.evaluated_step < ledger.steps and selector(self.state, self._stop).score >= ledger.best_score
+        return self._final_score is not None and self._final_score >= ledger.best_score
+
+    def best_score(self) -> float | None:
+        """Return the best periodic evaluation, counting one of the final state."""
+        return max((score for score in (self.ledger.best_score, self._final_score) if score is not None), default=None)
+
+    @functools.cached_property
+    def _final_score(self) -> float | None:
+        selector, is_new = self._rig.selector, self.ledger.evaluated_step < self.ledger.steps
+        return selector(self.state, self._stop).score if selector and is_new else None
 
     def _loop(self, callbacks: Sequence[Callback]) -> str:
         self._keep_records()  # An interruption may have cut the last evaluation short.
@@ -99,7 +114,7 @@ class Trainer:
         ledger = self.ledger
         self._stage, progress = self._current_stage()
         try:
-            self.state, results, tally = self._rig.source.run(self._stage.advance, self.state, progress)
+            results, tally = self._seat.advance(self._stage, progress)
         except TrainingError as error:
             raise TrainingError(str(error), f"the run was at step {ledger.steps:,}") from error.__cause__
         if not tally.steps:
@@ -117,6 +132,10 @@ class Trainer:
         ledger.window.add(tally, metrics)
         if tally.episodes:
             self._recent.append(tally)
+        if self._stage.trains and self._current_stage()[0] is not self._stage:
+            ledger.end_stage(self._stage.name)
+            self._write_row()
+            self._save()
         return metrics
 
     def _current_stage(self) -> tuple[Stage, float]:

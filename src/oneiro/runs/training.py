@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from oneiro.core.errors import OneiroError, TrainingError, warn
 from oneiro.envs.make import Factory, missing_callable, split_env
@@ -20,8 +20,9 @@ from oneiro.runs.progress import Callback
 from oneiro.runs.recipe import Recipe, amend, resolve
 from oneiro.runs.rig import Rig, open_rig
 from oneiro.runs.run import Run, RunFiles, files_of
-from oneiro.runs.sheets import load_sheet, overlay
+from oneiro.runs.sheets import Sheet, load_sheet, overlay
 from oneiro.runs.signals import stop_requests
+from oneiro.runs.supervision import UNSUPERVISED, Supervision
 from oneiro.runs.trainer import reason_to_stop
 
 Callbacks = Callback | Sequence[Callback] | None
@@ -61,32 +62,42 @@ def start_run(
     out: str | os.PathLike[str] | None,
     callbacks: Callbacks,
     quiet: bool,
+    supervision: Supervision = UNSUPERVISED,
 ) -> Run:
     path = None if out is None else Path(out).expanduser().absolute()
     if path:
         folder.refuse_occupied(path)
     callbacks = _listed(callbacks)
     overrides, factory = _take_factory(overrides)
-    recipe = resolve(overlay(load_sheet("recipe", name), overrides))
+    recipe = startable(overlay(load_sheet("recipe", name), overrides), factory)
+    home = Path(name).absolute().parent if (Path(name).parent / "run.json").exists() else None
+    with (
+        open_rig(recipe, factory, home, new_folder=path or Path("runs").absolute()) as rig,
+        stop_requests(supervision.stop) as stop,
+        folder.create(path, _run_name(name, recipe), rig.recipe, rig.codec, **_details(rig)) as path,
+    ):
+        return complete(RunFiles(path, factory), rig, None, stop, callbacks, quiet, supervision)
+
+
+def startable(sheet: Sheet, factory: Factory | None = None) -> Recipe:
+    """Return the recipe, if it names all that a new run needs."""
+    recipe = resolve(sheet)
     if recipe.data is None and getattr(recipe.algo, "needs_data", False):
         raise OneiroError(f"{recipe.algo_name} learns from recordings", "name some, as in data=recordings/")
-    recipe = _anchored(recipe)
     if recipe.env.id is None and factory is None and not recipe.is_offline:
         raise OneiroError(
             "the recipe names no environment",
             "add one, as in env=CartPole-v1; a run that trained on a Python callable needs that callable again",
         )
-    home = Path(name).absolute().parent if (Path(name).parent / "run.json").exists() else None
-    with (
-        open_rig(recipe, factory, home, new_folder=path or Path("runs").absolute()) as rig,
-        stop_requests() as stop,
-        folder.create(path, _run_name(name, recipe), rig.recipe, rig.codec, **_details(rig)) as path,
-    ):
-        return complete(RunFiles(path, factory), rig, None, stop, callbacks, quiet)
+    return _anchored(recipe)
 
 
 def continue_run(
-    run: Run | str | os.PathLike[str], overrides: Mapping[str, Any], callbacks: Callbacks, quiet: bool
+    run: Run | str | os.PathLike[str],
+    overrides: Mapping[str, Any],
+    callbacks: Callbacks,
+    quiet: bool,
+    supervision: Supervision = UNSUPERVISED,
 ) -> Run:
     files, callbacks = files_of(run), _listed(callbacks)
     overrides, factory = _take_factory(overrides, files.recipe.env.id)
@@ -104,9 +115,9 @@ def continue_run(
                 if has_env
                 else OneiroError("this run has no environment", "start a new one to add it")
             )
-        with open_rig(recipe, factory, files.path, is_new=never_saved) as rig, stop_requests() as stop:
-            if checkpoint and isinstance(rig.source, Feed):
-                rig.source.check(checkpoint.stores["lanes"])
+        with open_rig(recipe, factory, files.path, is_new=never_saved) as rig, stop_requests(supervision.stop) as stop:
+            if checkpoint and recipe.is_offline:
+                cast(Feed, rig.source).check(checkpoint.stores["lanes"])
             require_spec(recipe.env.id or "the environment", rig.codec.spec, files.codec.spec)
             if rig.recipe.algo.lanes != recipe.algo.lanes:
                 raise OneiroError(
@@ -119,7 +130,7 @@ def continue_run(
                 raise TrainingError(
                     f"cannot write in {files.path}: {error.strerror}", "make room, then use `oneiro resume`"
                 ) from None
-            return complete(RunFiles(files.path, factory), rig, checkpoint, stop, callbacks, quiet)
+            return complete(RunFiles(files.path, factory), rig, checkpoint, stop, callbacks, quiet, supervision)
 
 
 def _has_work_left(files: RunFiles, recipe: Recipe, ledger: Ledger) -> bool:
@@ -143,9 +154,13 @@ def _anchored(recipe: Recipe) -> Recipe:
     """Make the paths in the settings absolute, so that the run finds them from any folder."""
     if recipe.start_from is not None:
         recipe = replace(recipe, start_from=_absolute(recipe.start_from))
-    if recipe.data is None or recipe.data.path.startswith("hf://"):
+    if recipe.data is None:
         return recipe
-    return replace(recipe, data=replace(recipe.data, path=_absolute(recipe.data.path)))
+    paths = {name: getattr(recipe.data, name) for name in ("path", "unlabelled")}
+    local: dict[str, Any] = {
+        name: _absolute(path) for name, path in paths.items() if path and not path.startswith("hf://")
+    }
+    return replace(recipe, data=replace(recipe.data, **local))
 
 
 def _absolute(path: str) -> str:
