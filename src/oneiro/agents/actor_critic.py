@@ -16,6 +16,7 @@ from oneiro.core.spec import Field, Spec
 from oneiro.core.step import Action, Step
 from oneiro.nn.dense import MLP, Activation
 from oneiro.nn.encoder import Encoder
+from oneiro.nn.frozen_encoder import EncoderSource
 from oneiro.nn.own_network import OwnNetwork
 from oneiro.nn.recurrent import CELLS, AbstractCell, Memory
 from oneiro.numerics.distributions import (
@@ -118,6 +119,7 @@ class Design(TypedDict):
     initial_std: float
     normalise_observations: bool
     normalise_images: NotRequired[bool]
+    frozen_encoder: NotRequired[EncoderSource | None]
     network: NotRequired[str | None]
     memory: NotRequired[Memory]
     memory_units: NotRequired[int]
@@ -211,7 +213,7 @@ class ActorCritic(AbstractActorCritic):
         spec = setup.spec
         encoder_key, actor_key, critic_key = jax.random.split(key, 3)
         encoder: Encoder | OwnNetwork
-        encoder, privileged = encoders(setup, encoder_key)
+        encoder, privileged = encoders(setup, design, encoder_key)
         if name := design.get("network"):
             encoder = OwnNetwork(name, encoder.fields, setup.precision, key=encoder_key)
         memory = None
@@ -235,10 +237,13 @@ class ActorCritic(AbstractActorCritic):
         return rows.last
 
 
-def encoders(setup: Setup, key: Array, borrowed: dict[str, str] | None = None) -> tuple[Encoder, Encoder | None]:
+def encoders(
+    setup: Setup, design: Design, key: Array, borrowed: dict[str, str] | None = None
+) -> tuple[Encoder, Encoder | None]:
     """Return the encoder of what an actor may read, and that of the privileged observations if there are any."""
     spec, precision = setup.spec, setup.precision
-    public = Encoder(spec.select().obs, precision, borrowed=borrowed, key=key)
+    frozen = design.get("frozen_encoder")
+    public = Encoder(spec.select().obs, precision, borrowed=borrowed, frozen=frozen, frames=spec.frames, key=key)
     own_key = jax.random.fold_in(key, len(spec.obs))
     return public, Encoder(spec.privileged, precision, key=own_key) if spec.privileged else None
 

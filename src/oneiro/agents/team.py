@@ -87,7 +87,7 @@ class Team(AbstractActorCritic):
         key: Array,
     ) -> Self:
         spec, (encoder_key, actor_key, critic_key) = setup.spec, jax.random.split(key, 3)
-        encoder, privileged = encoders(setup, encoder_key, _like_images(roles, spec) if shared else None)
+        encoder, privileged = encoders(setup, design, encoder_key, _like_images(roles, spec) if shared else None)
         seen = columns(encoder.fields, encoder.widths, [role.observations for role in roles], spec.frames)
         driven = columns(spec.action, [field.width for field in spec.action], [role.actuators for role in roles])
         if shared and layout == "plain":

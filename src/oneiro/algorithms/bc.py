@@ -18,6 +18,7 @@ from oneiro.core.settings import Count, Names, Positive
 from oneiro.core.step import Action, Step
 from oneiro.nn.dense import MLP, Activation
 from oneiro.nn.encoder import Encoder
+from oneiro.nn.frozen_encoder import FrozenEncoding
 from oneiro.nn.optimiser import Optimiser, OptimiserState, clipped
 from oneiro.nn.own_network import NetworkName, OwnNetwork, make_encoder
 from oneiro.numerics.distributions import ActionDistribution, action_noise
@@ -92,7 +93,7 @@ class Examples(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BC:
+class BC(FrozenEncoding):
     """Behaviour cloning: learn to take the actions in recordings, from cameras, state and instruction."""
 
     needs_data: ClassVar = True
@@ -129,7 +130,9 @@ class BC:
         if (self.replan or 0) > self.chunk:
             raise OneiroError(f"algo.replan is {self.replan}, more than the algo.chunk of {self.chunk}", "lower it")
         spec, (encoder_key, key) = setup.spec.select(self.inputs, "algo.inputs"), jax.random.split(key)
-        encoder = make_encoder(self.network, spec.obs, setup.precision, key=encoder_key)
+        encoder = make_encoder(
+            self.network, spec.obs, setup.precision, self.frozen_encoder, spec.frames, key=encoder_key
+        )
         inputs, outputs = encoder.width + WIDTH * setup.recorded.instructions, sum(field.width for field in spec.action)
         mlp = MLP(inputs, self.hidden, self.chunk * outputs, activation=self.activation, output_gain=0.01, key=key)
         clone = Clone(

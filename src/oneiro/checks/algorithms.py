@@ -11,6 +11,7 @@ from oneiro.checks.known_answers import Aim, LateReward, PaysOneForever
 from oneiro.checks.offline import ignores_what_is_in_padding, resumes_on_recordings_bit_for_bit
 from oneiro.checks.world_models import check_world_model
 from oneiro.core.abilities import action_kinds, needs_images
+from oneiro.core.products import learns_from_stills
 from oneiro.core.registry import ALGORITHMS
 from oneiro.runs.run import Run, files_of, load
 from oneiro.runs.training import resume, train
@@ -109,6 +110,6 @@ def checks_for(name: str) -> list[Callable[..., None]]:
     checks = [check for check, applies in online.items() if applies and not getattr(kind, "needs_data", False)]
     offline = {
         resumes_on_recordings_bit_for_bit: True,
-        ignores_what_is_in_padding: not hasattr(kind, "generator"),  # It draws single frames, which have none.
+        ignores_what_is_in_padding: not learns_from_stills(kind),
     }
     return checks + [check for check, applies in offline.items() if applies and hasattr(kind, "offline")]

@@ -44,6 +44,7 @@ def evaluate(run: str, checkpoint: str, playing: dict[str, Any], *measuring: dic
             f"{report['episodes']:,} {which}episode{'s' * (report['episodes'] != 1)}{describe_measures(report)}",
         ),
         *network_rows(report),
+        *_probe_rows(report.get("probe")),
     ]
     if returns := report.get("returns"):
         spread = " (95%: {:.4g} to {:.4g})".format(*returns["gap_interval"]) if returns["gap_interval"] else ""
@@ -56,6 +57,18 @@ def evaluate(run: str, checkpoint: str, playing: dict[str, Any], *measuring: dic
             ("length", "{dream_length:.4g} in the dream and {real_length:.4g} for real".format(**returns)),
         ]
     return Answer(answer, "\n\n".join(filter(None, [table(rows), prediction_table(report)])))
+
+
+def _probe_rows(probe: dict[str, Any] | None) -> list[tuple[str, str]]:
+    if not probe:
+        return []
+    interval = [100 * end for end in probe["gain_interval"] or ()]
+    spread = " (95%: {:+.1f} to {:+.1f})".format(*interval) if interval else ""
+    return [
+        ("probe", "fitted to {fitted:,} pictures of {classes:,} classes, and tested on {tested:,}".format(**probe)),
+        ("accuracy", "{accuracy:.1%}; untrained {untrained_accuracy:.1%}; by chance {chance:.1%}".format(**probe)),
+        ("gain", f"{100 * probe['gain']:+.1f} points{spread}"),
+    ]
 
 
 def _play(

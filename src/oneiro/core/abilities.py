@@ -13,3 +13,8 @@ def takes(algorithm: object, spec: Spec) -> bool:
 
 def needs_images(algorithm: object) -> bool:
     return getattr(algorithm, "needs_images", False)
+
+
+def loss_ranks_checkpoints(algorithm: object) -> bool:
+    """If not, the latest checkpoint of a run on recordings counts as its best."""
+    return getattr(algorithm, "loss_ranks_checkpoints", True)

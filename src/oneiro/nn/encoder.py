@@ -8,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from oneiro.core.errors import OneiroError
 from oneiro.core.spec import Field
 from oneiro.nn.conv import Conv, Planes, side_by_side, swap_layout
 from oneiro.nn.dense import Linear
+from oneiro.nn.frozen_encoder import EncoderSource, FrozenEncoder
 
 # Each is (channels, size, stride) for every convolution, then the width of the dense layer.
 # The first is the network of Mnih et al. (2015), which needs 36 pixels a side.
@@ -48,18 +50,37 @@ class ImageEncoder(eqx.Module):
 class Encoder(eqx.Module):
     """Joins each image's features, the discrete fields one-hot, and the continuous ones as they are."""
 
-    images: dict[str, ImageEncoder]
+    images: dict[str, ImageEncoder | FrozenEncoder]
     fields: tuple[Field, ...] = eqx.field(static=True)
     precision: str = eqx.field(static=True)
     borrowed: tuple[tuple[str, str], ...] = eqx.field(static=True)
     """Pairs of image keys, of which the first goes through the network of the second."""
 
     def __init__(
-        self, fields: tuple[Field, ...], precision: str, *, borrowed: Mapping[str, str] | None = None, key: Array
+        self,
+        fields: tuple[Field, ...],
+        precision: str,
+        *,
+        borrowed: Mapping[str, str] | None = None,
+        frozen: EncoderSource | None = None,
+        frames: int = 1,
+        key: Array,
     ) -> None:
+        """With `frozen`, that encodes every image, each of which is a stack of so many `frames`."""
+
+        def network(field: Field, key: Array) -> ImageEncoder | FrozenEncoder:
+            if frozen:
+                return FrozenEncoder(frozen, field, frames, precision, key=key)
+            return ImageEncoder(field.shape, key=key)
+
+        if frozen and not any(field.kind == "image" for field in fields):
+            raise OneiroError(
+                f"algo.frozen_encoder takes pictures, and the agent reads only {'; '.join(map(str, fields))}",
+                "leave it out, or set env.pixels=true",
+            )
         borrowed = borrowed or {}
         self.images = {
-            field.key: ImageEncoder(field.shape, key=jax.random.fold_in(key, index))
+            field.key: network(field, jax.random.fold_in(key, index))
             for index, field in enumerate(fields)
             if field.kind == "image" and field.key not in borrowed
         }
@@ -82,7 +103,7 @@ class Encoder(eqx.Module):
     def feature_maps(self, obs: dict[str, Array]) -> list[Float[Array, "batch height width channels"]]:
         return [swap_layout(x) for key, encoder in self.images.items() for x in encoder.stages(obs[key] / 255)]
 
-    def _network(self, key: str) -> ImageEncoder:
+    def _network(self, key: str) -> ImageEncoder | FrozenEncoder:
         return self.images[dict(self.borrowed).get(key, key)]
 
     def _encode(self, field: Field, value: Array) -> Array:

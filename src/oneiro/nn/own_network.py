@@ -13,6 +13,7 @@ from oneiro.core.interfaces import PyTree
 from oneiro.core.registry import NETWORKS
 from oneiro.core.spec import DTYPES, Field
 from oneiro.nn.encoder import Encoder
+from oneiro.nn.frozen_encoder import EncoderSource
 
 
 def _named(value: Any) -> Any:
@@ -70,6 +71,16 @@ def _prepared(field: Field, value: Array) -> Array:
     return value / 255 if field.kind == "image" else value
 
 
-def make_encoder(network: str | None, fields: tuple[Field, ...], precision: str, *, key: Array) -> Encoder | OwnNetwork:
+def make_encoder(
+    network: str | None,
+    fields: tuple[Field, ...],
+    precision: str,
+    frozen: EncoderSource | None = None,
+    frames: int = 1,
+    *,
+    key: Array,
+) -> Encoder | OwnNetwork:
     """Return the registered network of that name, or else oneiro's own encoder."""
-    return OwnNetwork(network, fields, precision, key=key) if network else Encoder(fields, precision, key=key)
+    if network:
+        return OwnNetwork(network, fields, precision, key=key)
+    return Encoder(fields, precision, frozen=frozen, frames=frames, key=key)

@@ -10,6 +10,7 @@ import numpy as np
 
 from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import Policy, PyTree
+from oneiro.core.products import main_product
 from oneiro.core.step import Action, Array, Step
 from oneiro.envs.acting import draw_noise
 from oneiro.envs.codec import Codec
@@ -114,8 +115,8 @@ def _think(policy: Policy, carry: PyTree, step: Step, seed: Array, elapsed: Arra
 @contextlib.contextmanager
 def open_theatre(files: RunFiles, checkpoint: Checkpoint, env: str | None, root: Path) -> Iterator[Theatre]:
     """Open as much as there is of a run's world, model and agent. A model can dream without its simulator."""
-    if hasattr(files.recipe.learner, "generator"):
-        raise OneiroError("this run draws pictures, and has nothing to play", "see some with `oneiro sample RUN`")
+    if (product := main_product(files.recipe.learner)).of_stills:
+        raise OneiroError(f"this run {product.described}, and has nothing to play", product.use.format(run="RUN"))
     has_model = hasattr(files.recipe.learner, "world_model") and "starts" in checkpoint.stores
     with contextlib.ExitStack() as stack:
         world, trouble = None, None

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from oneiro.core import settings
 from oneiro.core.errors import OneiroError, warn
+from oneiro.core.products import learns_from_stills
 from oneiro.envs.make import Factory, moved_to
 from oneiro.envs.settings import Problem
 from oneiro.numerics.statistics import mean_interval
@@ -20,6 +21,7 @@ from oneiro.runs.goal import Goal
 from oneiro.runs.held_out import measure, unseen
 from oneiro.runs.network_measures import judges_of
 from oneiro.runs.prediction import CONTEXT, HORIZON, WINDOWS
+from oneiro.runs.probing import probe
 from oneiro.runs.run import CheckpointChoice, RunFiles, files_of
 
 PathLike = str | os.PathLike[str]
@@ -29,7 +31,7 @@ PathLike = str | os.PathLike[str]
 class _Reach:
     context: settings.Count
     horizon: settings.Count
-    samples: Annotated[settings.Count, Field(le=1_000_000)]
+    samples: Annotated[settings.Count, Field(le=1_000_000)] | None
     episodes: settings.Count | None
 
 
@@ -39,7 +41,7 @@ def evaluate_on_data(
     *,
     context: int = CONTEXT,
     horizon: int = HORIZON,
-    samples: int = WINDOWS,
+    samples: int | None = None,
     networks: PathLike | Sequence[PathLike] = (),
     agent: RunLike | None = None,
     env: str | Factory | None = None,
@@ -48,8 +50,10 @@ def evaluate_on_data(
 ) -> dict[str, Any]:
     """Measure how well a run predicts recordings: a path, a `data` section, or by default its own held-out episodes.
 
-    `samples` is the most windows, or pictures, to measure on. `networks` name pretrained weights, which add perceptual
-    and Fréchet distances. An `agent` plays `episodes` in the run's dream, and as many in its own environment or `env`.
+    `samples` is the most windows, or pictures, to measure on: 256. `networks` name pretrained weights, which add
+    perceptual and Fréchet distances. An `agent` plays `episodes` in the run's dream, and as many in its own environment
+    or `env`. A run that learned features gets a linear `probe` if the pictures have classes, fitted to at most
+    `samples` of them: 20,000.
     """
     files = files_of(run)
     reach = settings.build(_Reach, {"context": context, "horizon": horizon, "samples": samples, "episodes": episodes})
@@ -58,9 +62,12 @@ def evaluate_on_data(
     loaded = files.checkpoint(checkpoint)
     held, is_own = unseen(files, loaded, data)
     sources = [networks] if isinstance(networks, str | os.PathLike) else networks
-    judges = judges_of(sources, in_time=not hasattr(files.recipe.learner, "generator"))
+    judges = judges_of(sources, in_time=not learns_from_stills(files.recipe.learner))
     gap = {} if agent is None else {"returns": _returns(files, loaded, files_of(agent), env, reach.episodes)}
-    report = measure(files, files.state(loaded), held, reach.context, reach.horizon, reach.samples, judges)
+    state = files.state(loaded)
+    report = measure(files, state, held, reach.context, reach.horizon, reach.samples or WINDOWS, judges)
+    if hasattr(files.recipe.learner, "picture_encoder"):
+        report["probe"] = probe(files, state, data, reach.samples)
     return {"checkpoint": {"step": loaded.ledger.steps, "sha256": loaded.sha256}, "held_out": is_own} | report | gap
 
 

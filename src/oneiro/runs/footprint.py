@@ -10,6 +10,7 @@ import numpy as np
 
 from oneiro.core.errors import OneiroError, warn
 from oneiro.core.interfaces import PyTree, Setup
+from oneiro.core.products import main_product
 from oneiro.core.replay import GoalRules, ReplayPlan
 from oneiro.core.spec import DTYPES
 from oneiro.core.step import Step, without_reports
@@ -45,7 +46,7 @@ def fit_to_machine(recipe: Recipe, setup: Setup, new_folder: Path | None, *, com
     """Refuse a run that is too large, and return its replay's home if it has one. A new run's disk is checked too."""
     algorithm, learner = recipe.algo, recipe.learner
     state = state_shapes(learner, setup)
-    product = next(getattr(learner, name) for name in ("policy", "world_model", "generator") if hasattr(learner, name))
+    product = getattr(learner, main_product(learner).method)
     product = partial(product, greedy=False) if hasattr(learner, "policy") else product
     weights = sum(x.size for x in jax.tree.leaves(jax.eval_shape(product, state)))
     working = algorithm.activation_bytes(setup) if hasattr(algorithm, "activation_bytes") else 0

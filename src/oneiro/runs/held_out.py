@@ -11,6 +11,7 @@ import numpy as np
 
 from oneiro.core.errors import OneiroError, warn
 from oneiro.core.interfaces import Generator, OfflineAlgorithm, PyTree, Setup
+from oneiro.core.products import learns_from_stills
 from oneiro.core.settings import build, dump
 from oneiro.data.recordings import Recordings
 from oneiro.data.settings import DataSettings
@@ -81,26 +82,36 @@ def unseen(files: RunFiles, checkpoint: Checkpoint, data: Any = None) -> tuple[R
             f"{path} was trained by {recipe.algo_name}, which predicts nothing about recordings",
             "leave out --data to play its agent",
         )
-    if data is None and recipe.data is None:
-        raise OneiroError(f"{path} has no recordings of its own", "give some with --data")
-    given = dict(data) if isinstance(data, Mapping) else {} if data is None else {"path": data}
-    own = dump(recipe.data) if recipe.data else {}
-    is_same_path = bool(own) and Path(str(given.get("path", own["path"]))).resolve() == Path(own["path"]).resolve()
-    kept = {name: value for name, value in own.items() if is_same_path or name in ("keys", "skip_bad")}
-    chosen = build(DataSettings, kept | given | {"unlabelled": None}, prefix="data.")
+    chosen, own = data_settings(files, data), recipe.data
     recordings = take_in(chosen, recipe.original_env, files.codec).recordings
     if (needed := files.setup.recorded) and needed.actions and not recordings.recorded.actions:
         raise OneiroError(f"these recordings have no actions, and {path} needs them", "use recordings that have")
-    if recordings.episodes["rows"].max() < 2 and not hasattr(recipe.learner, "generator"):
+    if recordings.episodes["rows"].max() < 2 and not learns_from_stills(recipe.learner):
         raise OneiroError(f"{chosen.path} holds single frames, so there is nothing to predict")
     recordings = replace(
         recordings, instructed=bool(needed and needed.instructions), classes=needed.classes if needed else None
     )
     digest = checkpoint.stores["lanes"].get("digest")
     if digest is None or not digest.tobytes().hex().startswith(recordings.digest):
-        if is_same_path and chosen.split == own["split"]:
+        if own and _is_same(chosen.path, own.path) and chosen.split == own.split:
             warn(f"{path} has trained on some or all of these recordings, so the errors flatter it")
         return recordings, False
-    if not len((held := recordings.split(own["validation"])[1]).episodes):
+    assert own is not None
+    if not len((held := recordings.split(own.validation)[1]).episodes):
         raise OneiroError(f"{path} has trained on all of these recordings", "give other ones with --data")
     return held, True
+
+
+def data_settings(files: RunFiles, data: Any) -> DataSettings:
+    """Complete a path or a `data` section from the run's own, which also stands in for None."""
+    if data is None and files.recipe.data is None:
+        raise OneiroError(f"{shown(files.path)} has no recordings of its own", "give some with --data")
+    given = dict(data) if isinstance(data, Mapping) else {} if data is None else {"path": data}
+    own = dump(files.recipe.data) if files.recipe.data else {}
+    is_same_path = bool(own) and _is_same(str(given.get("path", own["path"])), own["path"])
+    kept = {name: value for name, value in own.items() if is_same_path or name in ("keys", "skip_bad")}
+    return build(DataSettings, kept | given | {"unlabelled": None}, prefix="data.")
+
+
+def _is_same(path: str, other: str) -> bool:
+    return Path(path).resolve() == Path(other).resolve()

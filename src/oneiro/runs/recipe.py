@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from oneiro.core import settings
+from oneiro.core.abilities import loss_ranks_checkpoints
 from oneiro.core.errors import OneiroError, blaming
 from oneiro.core.interfaces import Algorithm, Stage
 from oneiro.core.registry import ALGORITHMS, SUITES
@@ -220,6 +221,10 @@ def _settle_data(recipe: Recipe, values: Mapping[str, Any]) -> Recipe:
         return recipe
     if recipe.goal and not hasattr(recipe.learner, "policy"):
         raise OneiroError(f"on recordings alone, {name} learns no agent to meet a goal", "set goal=null")
+    if recipe.trainer.patience and not loss_ranks_checkpoints(recipe.learner):
+        raise OneiroError(
+            f"the loss of {name} does not tell when it has stopped improving", "leave out trainer.patience"
+        )
     defaults: Any = {key: value for key, value in _OFFLINE_TRAINER.items() if key not in values.get("trainer", {})}
     return dataclasses.replace(recipe, trainer=dataclasses.replace(recipe.trainer, **defaults))
 

@@ -4,6 +4,7 @@ import threading
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from oneiro.core.abilities import loss_ranks_checkpoints
 from oneiro.core.interfaces import PyTree, Setup
 from oneiro.data.recordings import Recordings
 from oneiro.envs import seeds
@@ -17,7 +18,8 @@ from oneiro.runs.recipe import Recipe
 
 class Verdict(NamedTuple):
     score: float
-    """The goal's ranking metric where there is an environment, or else the held-out loss, negated."""
+    """The goal's ranking metric where there is an environment, or else the held-out loss, negated. If that
+    ranks nothing, all score alike, and the later checkpoint is preferred."""
     metrics: dict[str, float]
     passed: bool
 
@@ -34,7 +36,7 @@ class Selector:
         measured = validation_metrics(learner, state, self.setup, self.held) if self.held else {}
         metrics = {f"validation/{name}": value for name, value in measured.items()}
         if self.evaluator is None:
-            return Verdict(-measured["loss"], metrics, False)
+            return Verdict(-measured["loss"] if loss_ranks_checkpoints(learner) else 0, metrics, False)
         episodes = max(self.recipe.trainer.eval_episodes, len((self.recipe.protocol.task or Task()).levels))
         goal = replace(self.recipe.protocol, episodes=episodes, first_seed=seeds.SELECTION)
         report = play(self.evaluator, learner.policy(state, greedy=goal.actions == "greedy"), goal, stop)

@@ -3,16 +3,13 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int
 
-from oneiro.core.errors import OneiroError
 from oneiro.core.spec import Field
-from oneiro.nn.attention import check_heads
 from oneiro.nn.dense import Linear, small_normal, xavier_uniform
+from oneiro.nn.patches import Pictures, check_patch, check_width, cut, fold, positions, waves
 from oneiro.nn.transformer import ModulatedBlock, modulate
 
-Pictures = Float[Array, "batch height width channels"]
 NO_CLASS = -1
 """Its row is the last of the table."""
 _TIME_WIDTH, _MOST_UNROLLED = 256, 4
@@ -43,7 +40,8 @@ class Denoiser(eqx.Module):
         precision: str = "float32",
         key: Array,
     ) -> None:
-        _check_sizes(field.shape, patch_size, width, heads)
+        check_width(width, heads)
+        check_patch(field.shape, patch_size)
         keys, numbers = iter(jax.random.split(key, 5)), patch_size**2 * field.shape[2]
         self.embedding = Linear(numbers, width, gain=1, initialiser=xavier_uniform, key=next(keys))
         self.time_layers = (
@@ -60,7 +58,7 @@ class Denoiser(eqx.Module):
         self, noisy: Pictures, times: Int[Array, " batch"], labels: Int[Array, " batch"]
     ) -> tuple[Pictures, Pictures]:
         """Return the noise that it sees, and the value v that sets the variance."""
-        sines, cosines = _waves(times, _TIME_WIDTH // 2)
+        sines, cosines = waves(times, _TIME_WIDTH // 2)
         time = self.time_layers[1](jax.nn.silu(self.time_layers[0](jnp.concatenate([cosines, sines], -1))))
         condition = (time + self.class_table[labels]).astype(self.precision)
 
@@ -72,45 +70,3 @@ class Denoiser(eqx.Module):
         x = modulate(x, *jnp.split(self.output_modulation(jax.nn.silu(condition))[:, None], 2, -1))
         noise, v = jnp.split(fold(self.output(x.astype(jnp.float32)), rows, self.patch_size), 2, -1)
         return noise, v
-
-
-def cut(pictures: Pictures, patch: int) -> Float[Array, "batch tokens patch*patch*channels"]:
-    batch, height, _, channels = pictures.shape
-    patches = pictures.reshape(batch, height // patch, patch, -1, patch, channels).swapaxes(2, 3)
-    return patches.reshape(batch, -1, patch * patch * channels)
-
-
-def fold(tokens: Float[Array, "batch tokens patch*patch*channels"], rows: int, patch: int) -> Pictures:
-    batch, channels = len(tokens), tokens.shape[2] // patch**2
-    patches = tokens.reshape(batch, rows, -1, patch, patch, channels).swapaxes(2, 3)
-    return patches.reshape(batch, rows * patch, -1, channels)
-
-
-def positions(rows: int, columns: int, width: int) -> Float[Array, "rows*columns width"]:
-    """Return the fixed code of each patch's place: half for its column, then half for its row."""
-    row, column = np.divmod(np.arange(rows * columns), columns)
-    with jax.ensure_compile_time_eval():
-        return jnp.concatenate([*_waves(column, width // 4), *_waves(row, width // 4)], -1)
-
-
-def _waves(values: Array | np.ndarray, count: int) -> tuple[Array, Array]:
-    angles = values[:, None] * 10_000 ** (-np.arange(count) / count)
-    return jnp.sin(angles), jnp.cos(angles)
-
-
-def _check_sizes(shape: tuple[int, ...], patch: int, width: int, heads: int) -> None:
-    if width % 4:
-        step = int(np.lcm(4, heads))
-        raise OneiroError(
-            f"algo.width is {width}, and the code of a patch's place needs a multiple of 4",
-            f"with {heads} heads, set it to {max(1, round(width / step)) * step}",
-        )
-    check_heads(width, heads)
-    if any(side % patch for side in shape[:2]):
-        fitting = [size for size in range(1, min(shape[:2]) + 1) if not any(side % size for side in shape[:2])]
-        nearest = [size for size in fitting if size < patch][-1:] + [size for size in fitting if size > patch][:1]
-        raise OneiroError(
-            f"pictures of {shape[0]} × {shape[1]} cannot be cut into patches of {patch} × {patch}",
-            f"set algo.patch_size to {' or '.join(map(str, nearest))}, "
-            f"or env.resize to {[max(1, round(side / patch)) * patch for side in shape[:2]]}",
-        )

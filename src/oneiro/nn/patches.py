@@ -1,0 +1,75 @@
+"""Pictures as sequences of square patches, with a fixed code for each patch's place."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from oneiro.core.errors import OneiroError
+from oneiro.core.spec import Field, Spec
+from oneiro.nn.attention import check_heads
+
+Pictures = Float[Array, "batch height width channels"]
+
+
+def cut(pictures: Pictures, patch: int) -> Float[Array, "batch tokens patch*patch*channels"]:
+    batch, height, _, channels = pictures.shape
+    patches = pictures.reshape(batch, height // patch, patch, -1, patch, channels).swapaxes(2, 3)
+    return patches.reshape(batch, -1, patch * patch * channels)
+
+
+def fold(tokens: Float[Array, "batch tokens patch*patch*channels"], rows: int, patch: int) -> Pictures:
+    batch, channels = len(tokens), tokens.shape[2] // patch**2
+    patches = tokens.reshape(batch, rows, -1, patch, patch, channels).swapaxes(2, 3)
+    return patches.reshape(batch, rows * patch, -1, channels)
+
+
+def positions(rows: int, columns: int, width: int) -> Float[Array, "rows*columns width"]:
+    """Return the fixed code of each patch's place: half for its column, then half for its row."""
+    row, column = np.divmod(np.arange(rows * columns), columns)
+    with jax.ensure_compile_time_eval():
+        return jnp.concatenate([*waves(column, width // 4), *waves(row, width // 4)], -1)
+
+
+def waves(values: Array | np.ndarray, count: int) -> tuple[Array, Array]:
+    angles = values[:, None] * 10_000 ** (-np.arange(count) / count)
+    return jnp.sin(angles), jnp.cos(angles)
+
+
+def check_width(width: int, heads: int, setting: str = "algo.width") -> None:
+    if width % 4:
+        step = int(np.lcm(4, heads))
+        raise OneiroError(
+            f"{setting} is {width}, and the code of a patch's place needs a multiple of 4",
+            f"with {heads} heads, set it to {max(1, round(width / step)) * step}",
+        )
+    check_heads(width, heads)
+
+
+def check_patch(shape: tuple[int, ...], patch: int) -> None:
+    if any(side % patch for side in shape[:2]):
+        fitting = [size for size in range(1, min(shape[:2]) + 1) if not any(side % size for side in shape[:2])]
+        nearest = [size for size in fitting if size < patch][-1:] + [size for size in fitting if size > patch][:1]
+        raise OneiroError(
+            f"pictures of {shape[0]} × {shape[1]} cannot be cut into patches of {patch} × {patch}",
+            f"set algo.patch_size to {' or '.join(map(str, nearest))}, "
+            f"or env.resize to {[max(1, round(side / patch)) * patch for side in shape[:2]]}",
+        )
+
+
+def only_picture(spec: Spec, inputs: Sequence[str] | None, name: str) -> Field:
+    """Return the one picture that the algorithm of this name is to learn from, given its `inputs`."""
+    observed = spec.select(inputs, "algo.inputs").obs
+    if not (pictures := [field for field in observed if field.kind == "image"]):
+        raise OneiroError(
+            f"{name} learns from pictures, and these recordings have only {'; '.join(map(str, observed))}",
+            "give a folder of images, or record with env.pixels=true",
+        )
+    if len(pictures) > 1:
+        keys = [field.key for field in pictures]
+        raise OneiroError(f"{name} takes one picture, not {', '.join(keys)}", f"choose, as in algo.inputs={keys[0]}")
+    if spec.frames > 1:
+        raise OneiroError(f"{name} takes single frames, not stacks of them", "leave env.frame_stack at 1")
+    return pictures[0]
