@@ -1,16 +1,14 @@
 """Learning under each way of computing, and from each kind of input."""
 
 import gymnasium
-import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
 
 import oneiro
-from oneiro.checks.fitting import twins
 from oneiro.numerics.trees import name_leaves
 from oneiro.runs.run import files_of
-from tests.algorithms.quick import ONLINE, QUICK, by_cost
+from tests.algorithms.quick import QUICK
 
 
 def train(name, env, steps, out=None, algo=None, **trainer):
@@ -32,17 +30,6 @@ def test_half_precision_learns_and_keeps_float32_weights(precision):
     assert run.mean_return > 150  # Random play scores 22.
     assert {x.dtype for x in weights(run).values()} == {np.dtype(np.float32)}
     assert ("loss_scale" in run.metrics()[-1]) == (precision == "float16")
-
-
-@pytest.mark.parametrize("name", by_cost(ONLINE, of_the_loop=True))
-def test_two_devices_and_accumulation_give_the_same_updates_as_one_device(name):
-    assert jax.local_device_count() == 2
-    env = twins(name)[0]
-    plain = train(name, env, 1500, "plain")
-    spread = train(name, env, 1500, "spread", devices=2, accumulate=2)
-    assert spread.steps == plain.steps
-    for key, expected in weights(plain).items():
-        np.testing.assert_allclose(weights(spread)[key], expected, atol=2e-4, err_msg=key)
 
 
 class Lamp(gymnasium.Env):

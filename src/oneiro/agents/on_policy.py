@@ -4,10 +4,12 @@ import abc
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
 from oneiro.agents.actor_critic import AbstractActorCritic, Design, Networks, Past
@@ -20,6 +22,7 @@ from oneiro.nn.optimiser import Optimiser, OptimiserState
 from oneiro.numerics.moments import standardise_groups, weighted_moments
 from oneiro.numerics.returns import lambda_returns
 from oneiro.numerics.schedules import Scheduled, value_at
+from oneiro.numerics.sharding import in_shares
 from oneiro.numerics.trees import merge_axes, swap_axes
 
 # Shorter rollouts are grouped, so that the trainer's work between advances stays negligible.
@@ -137,12 +140,21 @@ class OnPolicy(abc.ABC):
     def policy(self, state: Learner, *, greedy: bool) -> AbstractActorCritic:
         return state.model.replace(greedy=greedy)
 
+    def piece_length(self, time: int) -> int:
+        """Return how many rows of a rollout of that length are learned from together."""
+        return 1
+
     def pieces(self, rollout: Step) -> Int[Array, "pieces *time"]:
         """Return the numbers of the samples, each by itself or in the sequences that a memory learns from."""
         return jnp.arange(rollout.first[1:].size)
 
     def samples(
-        self, model: AbstractActorCritic, rollout: Step, trace_decay: float, carry: Array | None = None
+        self,
+        model: AbstractActorCritic,
+        rollout: Step,
+        trace_decay: float,
+        carry: Array | None = None,
+        mesh: Mesh | None = None,
     ) -> tuple[AbstractActorCritic, Samples]:
         """Return the model with its value moments updated, and every row but the final one as a sample.
 
@@ -153,7 +165,7 @@ class OnPolicy(abc.ABC):
         lanes = rollout.reward.shape[1]
         mask = rows.extras.get("action_mask")
         action = jax.tree.map(lambda x: jnp.roll(x, -lanes, 0), rows.prev_action)
-        features, privileged = _encode(model, rows.obs)
+        features, privileged = in_shares(partial(_encode, model), rows.obs, mesh)
         features, states = model.recall(features, None if carry is None else Past(carry, rollout.first))
         actions, standardised = model.heads(features, privileged, rows.obs, mask)
         log_prob = actions.log_prob(action)

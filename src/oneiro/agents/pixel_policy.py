@@ -6,18 +6,19 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float
 
 from oneiro.core.interfaces import Metrics, PyTree, WorldModel
 from oneiro.core.spec import Field
 from oneiro.core.step import Action, Step
 from oneiro.models.rewards import RewardCode
-from oneiro.models.rollouts import encode
 from oneiro.nn.dense import Linear
 from oneiro.nn.recurrent import CELLS, AbstractCell, Memory
 from oneiro.numerics.distributions import ActionDistribution, action_noise, categorical, split_by_field
 from oneiro.numerics.noise import draw
 from oneiro.numerics.returns import discounted_returns
+from oneiro.numerics.sharding import in_shares
 from oneiro.numerics.trees import merge_axes, swap_axes
 
 Frames = dict[str, Array]
@@ -123,14 +124,47 @@ class Rollouts(NamedTuple):
     """The probability that the episode has not ended by this row."""
 
 
+class _Noise(NamedTuple):
+    """Shaped (time, batch)."""
+
+    context: PyTree
+    actions: PyTree
+    steps: PyTree
+
+
 def imagine(
-    model: PixelModel, policy: PixelPolicy, past: Step, key: Array, *, horizon: int, discount: float, trace_decay: float
+    model: PixelModel,
+    policy: PixelPolicy,
+    past: Step,
+    key: Array,
+    *,
+    horizon: int,
+    discount: float,
+    trace_decay: float,
+    mesh: Mesh | None = None,
 ) -> Rollouts:
     """Act inside the model from the newest of (time, batch) real rows. Those before it warm up both memories."""
-    network, lanes = policy.network, past.first.shape[1]
+    lanes = past.first.shape[1]
     model_key, step_key, action_key = jax.random.split(key, 3)
+    noise = _Noise(
+        draw(model.noise, model_key, past.first[-model.spec.context :].shape),
+        draw(lambda key: action_noise(policy.network.fields, key), action_key, (horizon, lanes)),
+        draw(model.noise, step_key, (horizon, lanes)),
+    )
+    return in_shares(
+        lambda share: _imagined(model, policy, *swap_axes(share), discount, trace_decay), swap_axes((past, noise)), mesh
+    )
+
+
+def _imagined(
+    model: PixelModel, policy: PixelPolicy, past: Step, noise: _Noise, discount: float, trace_decay: float
+) -> Rollouts:
+    network, lanes, horizon = policy.network, past.first.shape[1], len(jax.tree.leaves(noise.actions)[0])
     context = jax.tree.map(lambda x: x[-model.spec.context :], past)
-    state = encode(model, model.initial(lanes), context._replace(first=context.first.at[0].set(True)), model_key)
+    context = context._replace(first=context.first.at[0].set(True))
+    state, _ = lax.scan(
+        lambda state, row: (model.observe(state, *row), None), model.initial(lanes), (context, noise.context)
+    )
 
     seen = {field.key: past.obs[field.key][0 if network.cell else -1 :] for field in model.spec.obs}
     seen = jax.tree.map(lambda x: x.reshape(-1, lanes, *x.shape[1:]), _through(policy.lens, merge_axes(seen)))
@@ -146,10 +180,9 @@ def imagine(
         return (state, memory, model.decode(state)), (obs, action, network.value(features), reward, end)
 
     first = jnp.zeros((horizon, lanes), bool).at[0].set(past.first[-1])
-    gumbel = draw(lambda key: action_noise(network.fields, key), action_key, first.shape)
     start = (state, memory, jax.tree.map(lambda x: x[-1], seen))
     (_, final_memory, final_obs), (obs, action, value, reward, end) = lax.scan(
-        act, start, (first, gumbel, draw(model.noise, step_key, first.shape))
+        act, start, (first, noise.actions, noise.steps)
     )
     final_value = network.value(network.see(final_memory, final_obs, jnp.zeros(lanes, bool))[1])
 

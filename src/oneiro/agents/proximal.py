@@ -55,12 +55,16 @@ class Proximal(OnPolicy):
     def batch_rows(self, setup: Setup) -> int:
         return min(self.minibatch_size, setup.lanes * self.rollout_length)
 
+    def batch_sizes(self, setup: Setup) -> dict[str, int]:
+        rows = setup.lanes * self.rollout_length
+        return {"minibatch_size": self._cut(rows, rows // self.piece_length(self.rollout_length))[1]}
+
     def advance(self, state: Learner, source: Source) -> tuple[Learner, Metrics]:
         return collect_and_update(self.update, state, source, self.rollout_length)
 
     @partial(jax.jit, static_argnames=("self", "setup"))
     def update(self, state: Learner, rollout: Step, setup: Setup, progress: Array) -> tuple[Learner, Metrics]:
-        model, samples = self.samples(state.model, rollout, self.trace_decay, state.carry)
+        model, samples = self.samples(state.model, rollout, self.trace_decay, state.carry, setup.mesh)
         if self.normalise_advantages and mixes_levels(rollout, setup):
             samples = level_by_level(samples, rollout)
         key, shuffle_key = jax.random.split(state.key)
@@ -98,6 +102,10 @@ class Proximal(OnPolicy):
 
     def _minibatches(self, pieces: Array, key: Array) -> Array:
         """Return the row numbers of every minibatch of every epoch."""
-        count = min(max(1, round(pieces.size / self.minibatch_size)), len(pieces))
-        size = len(pieces) // count
+        count, size = self._cut(pieces.size, len(pieces))
         return pieces[shuffles(key, self.epochs, len(pieces))[:, : count * size].reshape(-1, size)]
+
+    def _cut(self, rows: int, pieces: int) -> tuple[int, int]:
+        """Return how many minibatches a rollout makes, and the pieces in each."""
+        count = min(max(1, round(rows / self.minibatch_size)), pieces)
+        return count, pieces // count

@@ -20,6 +20,7 @@ from oneiro.nn.optimiser import Optimiser, OptimiserState, flat_if_small
 from oneiro.nn.own_network import NetworkName, make_encoder
 from oneiro.numerics.counter_noise import Words
 from oneiro.numerics.schedules import Scheduled, value_at
+from oneiro.numerics.sharding import in_shares
 
 # For each byte of an image, the convolutions and their gradients keep about twelve float32 numbers.
 _BYTES_PER_IMAGE_BYTE = 48
@@ -148,7 +149,7 @@ class QLearning:
         self,
         state: Learner,
         batch: Batch,
-        next_value: Float[Array, " batch"],
+        next_value: Callable[[Batch], Float[Array, " batch"]],
         setup: Setup,
         progress: Array,
         penalty: Callable[[Array], Array] = optax.l2_loss,
@@ -162,7 +163,8 @@ class QLearning:
             fitted = Fitted(features, jnp.abs(values - target).mean(0))
             return batch.mean(penalty(values - target)), {"q_value": batch.mean(values), "rows": fitted}
 
-        rate, target = value_at(self.learning_rate, progress), batch.seen.reward + batch.seen.continuation * next_value
+        rate = value_at(self.learning_rate, progress)
+        target = batch.seen.reward + batch.seen.continuation * in_shares(next_value, batch, setup.mesh)
         critic, state, metrics = self.descend("critic", loss, state.model.critic, state, (batch, target), rate, setup)
         updates = state.updates + 1
         follow = partial(optax.incremental_update, critic, step_size=self.slow_critic_rate)

@@ -31,10 +31,14 @@ class SingleAgent(OnPolicy):
     def new_model(self, setup: Setup, key: Array) -> ActorCritic:
         return ActorCritic.create(setup, key=key, **self.design)
 
+    def piece_length(self, time: int) -> int:
+        least = 1 if self.memory == "none" else min(self.sequence_length, time)
+        return next(n for n in range(least, time + 1) if time % n == 0)
+
     def pieces(self, rollout: Step) -> Int[Array, "pieces *time"]:
         rows = super().pieces(rollout)
         if self.memory == "none":
             return rows
         time, lanes = rollout.first[1:].shape
-        length = next(n for n in range(min(self.sequence_length, time), time + 1) if time % n == 0)
+        length = self.piece_length(time)
         return rows.reshape(-1, length, lanes).swapaxes(1, 2).reshape(-1, length)

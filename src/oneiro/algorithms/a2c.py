@@ -50,7 +50,7 @@ class A2C(SingleAgent):
 
     @partial(jax.jit, static_argnames=("self", "setup"))
     def update(self, state: Learner, rollout: Step, setup: Setup, progress: Array) -> tuple[Learner, Metrics]:
-        model, samples = self.samples(state.model, rollout, self.trace_decay, state.carry)
+        model, samples = self.samples(state.model, rollout, self.trace_decay, state.carry, setup.mesh)
         if mixes_levels(rollout, setup) and self.normalise_advantages is not False:
             samples = level_by_level(samples, rollout)
         elif self.normalise_advantages:

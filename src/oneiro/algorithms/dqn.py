@@ -66,13 +66,17 @@ class DQN(OffPolicy):
         return self.new_learner(model, None, {}, setup, key)
 
     def learn(self, state: Learner, batch: Batch, setup: Setup, progress: Array) -> tuple[Learner, Array, Metrics]:
-        def next_values(critic: Critic) -> Float[Array, "batch choices"]:
-            return critic(critic.encoder(batch.seen.next_obs))[0]
-
         epsilon = 1 - (1 - self.final_epsilon) * jnp.minimum(progress / self.exploration_share, 1)
-        actor, slow = EpsilonGreedy(epsilon, state.model.moves), next_values(state.slow_critic)
-        best = actor.best(next_values(state.model.critic) if self.double else slow, batch.seen.next_mask)
-        state, fitted, metrics = self.fit_critic(state, batch, chosen(slow, best), setup, progress, self._penalty)
+        actor = EpsilonGreedy(epsilon, state.model.moves)
+
+        def next_value(batch: Batch) -> Float[Array, " batch"]:
+            def values(critic: Critic) -> Float[Array, "batch choices"]:
+                return critic(critic.encoder(batch.seen.next_obs))[0]
+
+            slow = values(state.slow_critic)
+            return chosen(slow, actor.best(values(state.model.critic) if self.double else slow, batch.seen.next_mask))
+
+        state, fitted, metrics = self.fit_critic(state, batch, next_value, setup, progress, self._penalty)
         return state._replace(model=state.model.replace(actor=actor)), fitted.error, metrics | {"epsilon": epsilon}
 
     def _penalty(self, error: Array) -> Array:

@@ -103,7 +103,10 @@ class IQL(QLearning):
             "actor", loss, (state.model.actor, state.own), state, batch, rates, setup
         )
         state = state._replace(model=state.model.replace(actor=actor), own=value)
-        next_value = value(state.slow_critic.encoder(batch.seen.next_obs))[:, 0]
+
+        def next_value(batch: Batch) -> Array:
+            return value(state.slow_critic.encoder(batch.seen.next_obs))[:, 0]
+
         state, _, of_critic = self.fit_critic(state, batch, next_value, setup, progress)
         return state, {name: x for name, x in metrics.items() if name != "loss/total"} | of_critic
 

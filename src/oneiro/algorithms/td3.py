@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
 from oneiro.agents.action_values import Critic, Features
 from oneiro.agents.moves import Behaviour, Moves, clip
@@ -68,9 +68,13 @@ class TD3(OffPolicy):
         return self.new_learner(model, model.actor, {"actor": model.actor}, setup, key)
 
     def learn(self, state: Learner, batch: Batch, setup: Setup, progress: Array) -> tuple[Learner, Array, Metrics]:
-        slow_actor, features = state.own, state.slow_critic.encoder(batch.seen.next_obs)
-        noise = jnp.clip(self.smoothing_std * batch.next_noise, -self.smoothing_limit, self.smoothing_limit)
-        next_value = state.slow_critic(features, clip(slow_actor.mean(features) + noise)).min(0)[:, 0]
+        slow_actor, slow_critic = state.own, state.slow_critic
+
+        def next_value(batch: Batch) -> Float[Array, " batch"]:
+            features = slow_critic.encoder(batch.seen.next_obs)
+            noise = jnp.clip(self.smoothing_std * batch.next_noise, -self.smoothing_limit, self.smoothing_limit)
+            return slow_critic(features, clip(slow_actor.mean(features) + noise)).min(0)[:, 0]
+
         state, fitted, metrics = self.fit_critic(state, batch, next_value, setup, progress)
         critic = replace(state.model.critic, heads=state.model.critic.heads[:1])
 

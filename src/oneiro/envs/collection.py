@@ -53,14 +53,14 @@ class CompiledCollector:
         self.replay: Any = None
         self._reset = jax.jit(lambda seeds: spread(env.reset(seeds), setup.mesh))
         options = dict(setup.compiler_options)
-        self._run = jax.jit(self._traced, static_argnums=0, donate_argnames="replay", compiler_options=options)
+        self._run = jax.jit(self.traced, static_argnums=0, donate_argnames="replay", compiler_options=options)
 
     @property
     def current(self) -> Step:
-        return self._position.step
+        return self.position.step
 
     def start(self, seeds: np.ndarray, *, once: bool = False) -> None:
-        self._position = self._reset(seeds)
+        self.position = self._reset(seeds)
 
     def run(self, work: Work, state: PyTree, progress: float) -> tuple[PyTree, PyTree, Tally]:
         if self.replay and self.replay.xp is np:
@@ -69,29 +69,33 @@ class CompiledCollector:
         return state, result, tally
 
     def save(self) -> dict[str, np.ndarray]:
-        return name_leaves(self._position)
+        return name_leaves(self.position)
 
     def restore(self, saved: dict[str, np.ndarray]) -> bool:
         template = self._reset.eval_shape(np.zeros(self.setup.lanes, np.int32))
-        self._position = spread(fill_tree(template, saved), self.setup.mesh)
+        self.position = spread(fill_tree(template, saved), self.setup.mesh)
         return True
+
+    def share_programs(self, other: "CompiledCollector") -> None:
+        """Use the compiled programs of a collector whose environment and setup are the same."""
+        self._reset, self._run = other._reset, other._run
 
     def _act(self, policy: Policy, carry: PyTree, length: int) -> Acted:
         (_, carry), _, rows, _ = self._run_whole(_ActOnly(length), (policy, carry), None, 0)
         return carry, *rows
 
     def _run_whole(self, work: Work, state: PyTree, replay: Replay | None, progress: float) -> PyTree:
-        state, self._position, replay, fetched = self._run(work, state, self._position, replay, np.float32(progress))
+        state, self.position, replay, fetched = self._run(work, state, self.position, replay, np.float32(progress))
         result, tally, fault = jax.tree.map(np.asarray, fetched)
         raise_fault(fault, self.current, self.setup.spec)
         return state, replay, result, tally
 
-    def _traced(self, work: Work, state: PyTree, position: Position, replay: Replay | None, progress: Array) -> PyTree:
+    def traced(self, work: Work, state: PyTree, position: Position, replay: Replay | None, progress: Array) -> PyTree:
         tally, mesh = jax.tree.map(lambda zero: jnp.zeros((), type(zero)), Tally.before(position.step)), self.setup.mesh
         source = TracedSource(self._env, self.setup, progress, (position, tally, jnp.full(4, -1), replay))
         state, result = work(state, source)
         position, tally, fault, replay = source.cursor
-        return replicate(state, mesh), spread(position, mesh), replicate(replay, mesh), (result, tally, fault)
+        return replicate(state, mesh), spread(position, mesh), *replicate((replay, (result, tally, fault)), mesh)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array
 
 from oneiro.core.interfaces import Metrics, PyTree, Setup
-from oneiro.numerics.sharding import spread
+from oneiro.numerics.sharding import averaged_over_shares
 from oneiro.numerics.trees import merge_axes
 
 Loss = Callable[[PyTree, PyTree], tuple[Array, Metrics]]
@@ -65,8 +65,19 @@ class Optimiser:
         return stepped, OptimiserState(moments, scale, jnp.where(double, 0, finite_steps)), metrics
 
     def _gradient(self, loss: Loss, parameters: PyTree, batch: PyTree, scale: Array | float) -> tuple[PyTree, Metrics]:
+        def of_share(parameters: PyTree, share: PyTree) -> tuple[tuple[PyTree, Metrics], Metrics]:
+            gradient, metrics = self._accumulated(loss, parameters, share, scale)
+            rows = {"rows": metrics.pop("rows")} if "rows" in metrics else {}
+            return (gradient, metrics), rows
+
+        (gradient, metrics), rows = averaged_over_shares(of_share, parameters, batch, self.setup.mesh)
+        return gradient, metrics | rows
+
+    def _accumulated(
+        self, loss: Loss, parameters: PyTree, batch: PyTree, scale: Array | float
+    ) -> tuple[PyTree, Metrics]:
         def scaled_loss(parameters: PyTree, piece: PyTree) -> tuple[Array, Metrics]:
-            value, metrics = loss(parameters, spread(piece, self.setup.mesh))
+            value, metrics = loss(parameters, piece)
             return value * scale, metrics | {"loss/total": value}
 
         differentiate = jax.grad(scaled_loss, has_aux=True)

@@ -151,6 +151,7 @@ class Checkpoints:
                 manifest = read_json(self.path(step) / _MANIFEST, _Manifest)
                 replays.append(_replay_index(manifest))
                 kept.add(manifest["ledger"].get("best_step"))
+                kept.update(manifest["ledger"].get("stage_ends", {}).values())
             except OneiroError:
                 continue  # Damaged, so nothing will resume from it.
         self.replay_files.keep_only(filter(None, replays))

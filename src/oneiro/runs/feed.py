@@ -1,5 +1,6 @@
 """Hand an algorithm batches of recordings, as a collector hands it an environment."""
 
+import functools
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -25,8 +26,8 @@ class Feed:
 
     def __init__(self, recordings: Recordings, plan: WindowPlan, setup: Setup) -> None:
         self.setup, self.progress = setup, np.float32(0)
-        self._digest = np.frombuffer(bytes.fromhex(recordings.cache.digest), np.uint8)
-        self._sample = recordings.sampler(plan)
+        self._digest = np.frombuffer(bytes.fromhex(recordings.digest), np.uint8)
+        self._sampler, self._usual, self._plan = functools.cache(recordings.sampler), plan, plan
         self._worker = ThreadPoolExecutor(1, "oneiro-batches")
         self._coming: deque[Future[Step]] = deque()
         self._seed = self._drawn = 0
@@ -40,9 +41,12 @@ class Feed:
         updates = self._drawn - before
         return replicate(state, self.setup.mesh), jax.tree.map(np.asarray, result), Tally(updates, updates)
 
-    def draw(self) -> Step:
+    def draw(self, plan: WindowPlan | None = None) -> Step:
+        if (plan := plan or self._usual) != self._plan:
+            self._plan = plan
+            self._coming.clear()
         for number in range(self._drawn + len(self._coming), self._drawn + _AHEAD + 1):
-            self._coming.append(self._worker.submit(self._batch, number))
+            self._coming.append(self._worker.submit(self._batch, plan, number))
         self._drawn += 1
         return self._coming.popleft().result()
 
@@ -66,5 +70,5 @@ class Feed:
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)
 
-    def _batch(self, number: int) -> Step:
-        return self._sample(np.random.default_rng([self._seed, number]))
+    def _batch(self, plan: WindowPlan, number: int) -> Step:
+        return self._sampler(plan)(np.random.default_rng([self._seed, number]))

@@ -8,22 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from oneiro.core.abilities import action_kinds, takes
 from oneiro.core.errors import OneiroError, suggest, warn
 from oneiro.core.interfaces import PyTree, Setup
-from oneiro.core.registry import ALGORITHMS, SUITES
-from oneiro.core.spec import Spec
+from oneiro.core.registry import SUITES
 from oneiro.data.recordings import Recordings
 from oneiro.data.starts import Starts, recorded_starts, starts_of
-from oneiro.envs.codec import Codec, is_unbounded
+from oneiro.envs.codec import Codec
 from oneiro.envs.collection import Collector
 from oneiro.envs.compiled import CompiledEnv
 from oneiro.envs.goal_rules import open_goal_rules
 from oneiro.envs.host import HostEnv
 from oneiro.envs.make import Factory, moved_to, open_env
-from oneiro.envs.settings import EnvSettings, Problem
+from oneiro.envs.settings import EnvSettings
 from oneiro.numerics.words import hashed_words
-from oneiro.runs import machine
+from oneiro.runs import machine, suitability
 from oneiro.runs.data_intake import take_in
 from oneiro.runs.evaluation import open_for_evaluation
 from oneiro.runs.evidence import goal_task, open_goal_env
@@ -89,7 +87,7 @@ def open_rig(
 ) -> Iterator[Rig]:
     """Open all that a run needs, so that bad input fails before anything is written."""
     machine.configure_jax()
-    _check_kwargs(recipe)
+    suitability.check_kwargs(recipe)
     settings = recipe.trainer
     mesh = machine.make_mesh(settings.devices)
     if settings.precision == "auto":
@@ -107,17 +105,18 @@ def open_rig(
                 intake.codec,
             )
             recordings, held = _parts(intake.recordings, recipe)
-        _require_fitting_actions(recipe, codec.spec)
-        _require_bounds(recipe, codec)
+        suitability.require_fitting_actions(recipe, codec.spec)
+        suitability.require_bounds(recipe, codec)
         options = getattr(recipe.algo, "compiler_options", ())
         recorded = recordings.recorded if recordings and recipe.is_offline else None
         precision = recipe.trainer.precision
         setup = Setup(codec.spec, recipe.algo.lanes, precision, settings.accumulate, mesh, options, recorded)
+        suitability.require_even_batches(recipe, setup, settings.devices)
         replay_home = fit_to_machine(recipe, setup, new_folder, compiled=isinstance(env, CompiledEnv))
         if replay_home and replay_home.plan.hindsight:
             goals = stack.enter_context(open_goal_rules(recipe.env, factory, home, codec))
             replay_home = replace(replay_home, goals=goals)
-        _warn_of_guesses(codec, recipe.env)
+        suitability.warn_of_guesses(codec, recipe.env)
         inherited = inheritance(recipe, setup) if is_new else None
 
         evaluator = None
@@ -142,36 +141,9 @@ def open_rig(
 
 
 def _settled_by(env: HostEnv | CompiledEnv, recipe: Recipe) -> Recipe:
-    if env.lanes % recipe.trainer.devices:
-        raise OneiroError(
-            f"{env.lanes} lanes cannot be shared evenly by {recipe.trainer.devices} devices",
-            "make algo.lanes a multiple of trainer.devices",
-        )
+    suitability.require_even_lanes(env.lanes, recipe.trainer.devices)
     algorithm: Any = recipe.algo
     return replace(recipe, algo=replace(algorithm, lanes=env.lanes), known_original=recipe.original_env)
-
-
-def _require_fitting_actions(recipe: Recipe, spec: Spec) -> None:
-    if takes(recipe.algo, spec):
-        return
-    way = "offline" if recipe.is_offline else "policy"
-    classes = {name: ALGORITHMS[name] for name in ALGORITHMS.names()}
-    able = [name for name, other in classes.items() if takes(other, spec) and hasattr(other, way)]
-    able = [name for name in able if recipe.is_offline or not getattr(classes[name], "needs_data", False)]
-    raise OneiroError(
-        f"{recipe.algo_name} takes only {' and '.join(action_kinds(recipe.algo))} actions, "
-        f"and these are [{'; '.join(map(str, spec.action))}]",
-        f"those that can are {', '.join(able)}",
-    )
-
-
-def _require_bounds(recipe: Recipe, codec: Codec) -> None:
-    unbounded = [key for key, leaf in codec.actions.leaves.items() if is_unbounded(leaf)]
-    if unbounded and getattr(recipe.algo, "needs_bounds", False):
-        raise OneiroError(
-            f"{recipe.algo_name} needs bounded actions, and {unbounded[0]!r} lacks a bound",
-            f"give its Box a finite low and high, or use {'bc' if recipe.is_offline else 'ppo or a2c'}",
-        )
 
 
 def _parts(recordings: Recordings, recipe: Recipe) -> tuple[Recordings, Recordings | None]:
@@ -210,32 +182,3 @@ def _selection_env(recipe: Recipe) -> EnvSettings:
         warn(f"the goal's env.kwargs differ from training's, so periodic evaluations play {task.id} itself")
         return task
     return moved_to(task, recipe.env.id, recipe.env.kwargs)
-
-
-def _check_kwargs(recipe: Recipe) -> None:
-    """Evidence and resumes build the environment from config.yaml, so its arguments must survive storing."""
-    values = recipe.to_values()
-    sections: list[tuple[str, Problem, Any]] = [("env", recipe.env, values["env"])]
-    if recipe.goal and recipe.goal.env:
-        sections.append(("goal.env", recipe.goal.env, values["goal"]["env"]))
-    for section, task, stored in sections:
-        for name, value in task.kwargs.items():
-            if stored["kwargs"][name] != value:
-                raise OneiroError(
-                    f"{section}.kwargs.{name} is {value!r}, which would be stored as {stored['kwargs'][name]!r}",
-                    "use finite numbers, text, lists and mappings with text keys, or give env=lambda: MyEnv(...)",
-                )
-            # Older YAML read these as false. Nothing checks an environment's arguments, so the slip would be silent.
-            if isinstance(value, str) and value.lower() in ("no", "off"):
-                warn(f"{section}.kwargs.{name} is the text {value!r}, which counts as true; write false to turn it off")
-
-
-def _warn_of_guesses(codec: Codec, settings: EnvSettings) -> None:
-    for field in codec.frame_fields:
-        leaf = codec.observations.leaves[field.key]
-        is_table = len(leaf.shape or ()) == 2 and np.dtype(leaf.dtype).kind == "f"
-        if field.kind == "image" and is_table and settings.images == "auto":
-            warn(
-                f"observation {field.key!r} could be a grey image or a table of numbers, and is read as an image "
-                "of 256 levels; set env.images to channels_last or to none to say which"
-            )
