@@ -45,7 +45,7 @@ class Descent(NamedTuple):
         begins, ends = self.during
         warmth = jnp.minimum(1, (state.updates + 1) / max(1, self.warmup_updates))
         rate = warmth * value_at(self.learning_rate, (progress - begins) / max(ends - begins, 1e-8))
-        if self.one_by_one and jax.default_backend() == "cpu" and setup.mesh is None:
+        if self.one_by_one and jax.default_backend() == "cpu":
             setup = replace(setup, accumulate=len(jax.tree.leaves(batch)[0]))
         network, optimiser, metrics = self._optimiser(setup).step(loss, network, state.optimiser, batch, rate)
         return network, Learning(optimiser, state.updates + 1), metrics | {"learning_rate": rate}

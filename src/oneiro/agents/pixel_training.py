@@ -126,6 +126,9 @@ class PixelTraining(abc.ABC):
         network = PixelActorCritic(trunk, setup.spec.action, self.memory, self.memory_units, key=network_key)
         return Imaginer(fit, Agent(network, self._descent.begin(network, setup), key), network.initial(setup.lanes))
 
+    def batch_sizes(self, setup: Setup) -> dict[str, int]:
+        return {"batch_size": self.batch_size, "rollouts": self.rollouts}
+
     def offline(self) -> PartFitting:
         return PartFitting(self)
 
@@ -180,6 +183,7 @@ class PixelTraining(abc.ABC):
                 horizon=self.horizon,
                 discount=self.discount,
                 trace_decay=self.trace_decay,
+                mesh=setup.mesh,
             )
             loss = partial(agent_loss, entropy_weight=value_at(self.entropy_weight, progress))
             network, learning, metrics = self._descent.step(loss, *agent[:2], rollouts, setup, progress)
