@@ -52,16 +52,21 @@ class LatentActor(eqx.Module):
     def __call__(
         self, features: Float[Array, "batch features"], mask: Bool[Array, "batch classes"] | None = None
     ) -> ActionDistribution:
+        return self.distribution(self.head(features), mask)
+
+    def distribution(
+        self, output: Float[Array, "batch outputs"], mask: Bool[Array, "batch classes"] | None = None
+    ) -> ActionDistribution:
         continuous = tuple(field for field in self.fields if field.kind == "continuous")
-        outputs = split_by_field(self.head(features), self.fields + continuous)
+        outputs = split_by_field(output, self.fields + continuous)
         spreads = iter(outputs[len(self.fields) :])
         parts: list[Categorical | Normal] = []
-        for field, output in zip(self.fields, outputs, strict=False):
+        for field, own in zip(self.fields, outputs, strict=False):
             if field.kind == "discrete":
-                parts.append(categorical(output, field.classes, mask))
+                parts.append(categorical(own, field.classes, mask))
             else:
                 std = _LEAST_STD + (_MOST_STD - _LEAST_STD) * jax.nn.sigmoid(next(spreads) + 2)
-                parts.append(Normal(jnp.tanh(output), jnp.log(std)))
+                parts.append(Normal(jnp.tanh(own), jnp.log(std)))
         return ActionDistribution(self.fields, tuple(parts))
 
 

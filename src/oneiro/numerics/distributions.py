@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -38,6 +38,10 @@ class Categorical(NamedTuple):
         log_probs = self.log_probs
         return -(jnp.exp(log_probs) * log_probs).sum((-2, -1))
 
+    def divergence(self, other: "Categorical") -> Float[Array, " batch"]:
+        log_probs = self.log_probs
+        return (jnp.exp(log_probs) * (log_probs - other.log_probs)).sum((-2, -1))
+
 
 class Normal(NamedTuple):
     """Independent normal variables."""
@@ -54,6 +58,10 @@ class Normal(NamedTuple):
 
     def entropy(self) -> Float[Array, " batch"]:
         return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum(-1)
+
+    def divergence(self, other: "Normal") -> Float[Array, " batch"]:
+        log_ratio, gap = self.log_std - other.log_std, (self.mean - other.mean) * jnp.exp(-other.log_std)
+        return ((jnp.exp(2 * log_ratio) + gap**2 - 1) / 2 - log_ratio).sum(-1)
 
 
 def categorical(
@@ -93,6 +101,11 @@ class ActionDistribution(NamedTuple):
 
     def entropy(self) -> Float[Array, " batch"]:
         return jnp.stack([part.entropy() for part in self.parts]).sum(0)
+
+    def divergence(self, other: "ActionDistribution") -> Float[Array, " batch"]:
+        """Return KL(self ‖ other)."""
+        pairs: Iterable[tuple[Any, Any]] = zip(self.parts, other.parts, strict=True)
+        return jnp.stack([ours.divergence(theirs) for ours, theirs in pairs]).sum(0)
 
     def details(self) -> dict[str, Array]:
         """Return what a policy tells viewers: `probabilities/KEY`, or `mean/KEY` and `std/KEY`."""
