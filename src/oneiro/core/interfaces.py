@@ -250,7 +250,8 @@ class Algorithm(Protocol):
     `activation_bytes(setup)` the memory that an update works in; `presets` maps the values of a `preset` setting
     to other defaults, and `compiler_options` go to XLA. `offline()` returns the `OfflineAlgorithm` that trains on
     recordings alone, and `needs_data` says that there is no other way. `archive(setup)` returns an `ArchivePlan`
-    or None, and `has_critic = False` says that by default the agent tells no value.
+    or None, and `has_critic = False` says that by default the agent tells no value. `batch_sizes(setup)` returns, by
+    the setting that decides each, the sizes of the batches that devices must share; without it, that is `batch_size`.
     """
 
     @property
@@ -266,7 +267,9 @@ class Algorithm(Protocol):
 class OfflineAlgorithm(Protocol):
     """Trains on recordings. It is hashable, and has `policy` as an `Algorithm` does, or `world_model`, or both.
 
-    One that has `generator(state)` instead, which returns a `Generator`, can learn from single frames.
+    In place of those it may have `generator(state)`, which returns a `Generator`, or `picture_encoder(state)`, a
+    `VisionTransformer`; core/products.py lists all four. With `loss_ranks_checkpoints = False`, its latest checkpoint
+    is its best.
     """
 
     def init(self, setup: Setup, key: Array) -> PyTree: ...

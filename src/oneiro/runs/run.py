@@ -4,14 +4,16 @@ import functools
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import gymnasium
+import numpy as np
 
 from oneiro.agents.agent import Agent
 from oneiro.agents.rescaled import rescaled
 from oneiro.core.errors import OneiroError, suggest
 from oneiro.core.interfaces import Generator, Policy, PyTree, Recorded, Setup, WorldModel
+from oneiro.core.products import main_product
 from oneiro.core.settings import build, dump
 from oneiro.core.spaces import Choices, from_json
 from oneiro.data.starts import Starts, stored_starts
@@ -20,10 +22,12 @@ from oneiro.envs.make import Factory
 from oneiro.envs.settings import EnvSettings
 from oneiro.envs.tasks.settings import Task
 from oneiro.models.model import Model
+from oneiro.nn.vision_transformer import VisionTransformer
 from oneiro.numerics.trees import fill_tree
 from oneiro.runs import folder
 from oneiro.runs.checkpoints import Checkpoint, Checkpoints
 from oneiro.runs.evaluation import require_spec
+from oneiro.runs.features import features
 from oneiro.runs.machine import configure_jax
 from oneiro.runs.metrics import read_metrics
 from oneiro.runs.recipe import resolve
@@ -34,7 +38,8 @@ from oneiro.runs.storage import read_json
 from oneiro.runs.task_agent import TaskAgent
 from oneiro.runs.yaml_files import read_yaml
 
-CheckpointChoice = Literal["best", "latest"] | int
+CheckpointChoice = str | int
+"""`best`, `latest`, a step, or the name of a stage for the checkpoint at its end."""
 _SAMPLING = ("guidance", "sampler", "sampling_steps")
 
 
@@ -68,12 +73,14 @@ class RunFiles:
         steps = self.checkpoints.steps()
         if choice in steps:
             return self.checkpoints.load(int(choice))
+        latest = self.checkpoints.latest()
+        if choice in (ends := latest.ledger.stage_ends):
+            return self.checkpoints.load(ends[str(choice)])
         if choice not in ("best", "latest"):
             raise OneiroError(
                 f"{self.path} has no checkpoint {choice}",
-                f"choose from best, latest, {', '.join(map(str, steps))}",
+                f"choose from {', '.join(map(str, ['best', 'latest', *ends, *steps]))}",
             )
-        latest = self.checkpoints.latest()
         if choice == "latest":
             return latest
         evidence = self.evidence()
@@ -126,15 +133,18 @@ class RunFiles:
             )
         return build(type(learner), dump(learner) | changes).generator(self.state(checkpoint))
 
-    def policy(self, checkpoint: Checkpoint, *, greedy: bool) -> Policy:
-        path = folder.shown(self.path)
-        if not self.has_agent and hasattr(self.recipe.learner, "generator"):
-            raise OneiroError(f"{path} draws pictures, and has no agent", f"see some with `oneiro sample {path}`")
-        if not self.has_agent:
+    def picture_encoder(self, checkpoint: Checkpoint) -> VisionTransformer:
+        if not hasattr(self.recipe.learner, "picture_encoder"):
             raise OneiroError(
-                f"{path} fitted a world model to recordings, and has no agent",
-                f"train one inside the model, as in `oneiro train ppo env=dream:{path}`",
+                f"{folder.shown(self.path)} was trained by {self.recipe.algo_name}, which has no features to give",
+                "train i-jepa for that",
             )
+        return self.recipe.learner.picture_encoder(self.state(checkpoint))
+
+    def policy(self, checkpoint: Checkpoint, *, greedy: bool) -> Policy:
+        if not self.has_agent:
+            path, product = folder.shown(self.path), main_product(self.recipe.learner)
+            raise OneiroError(f"{path} {product.described}, and has no agent", product.use.format(run=path))
         return self.recipe.learner.policy(self.state(checkpoint), greedy=greedy)
 
     def placed(self, policy: Policy, codec: Codec) -> Policy:
@@ -240,6 +250,14 @@ class Run:
         changes = {name: value for name, value in settings.items() if value is not None}
         generator = self._files.generator(self._files.checkpoint(checkpoint), **changes)
         return sample(generator, self._files.setup, count, classes, seed)
+
+    def features(self, images: Any, *, pooled: bool = True, checkpoint: CheckpointChoice = "best") -> np.ndarray:
+        """Return the learned features of one uint8 picture, or of several, which are brought to the run's size.
+
+        A picture's features are the average over its patches, or unless `pooled`, (rows, columns, width).
+        """
+        encoder = self._files.picture_encoder(self._files.checkpoint(checkpoint))
+        return features(encoder, self._files.setup, images, pooled=pooled)
 
 
 def load(path: str | os.PathLike[str]) -> Run:
