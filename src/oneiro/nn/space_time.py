@@ -15,8 +15,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from oneiro.core.errors import OneiroError
-from oneiro.nn.attention import attend, check_heads
-from oneiro.nn.dense import Linear, xavier_uniform
+from oneiro.nn.attention import attend, check_heads, softmax
+from oneiro.nn.dense import Initialiser, Linear, xavier_uniform
 from oneiro.nn.normed import LayerNorm
 from oneiro.nn.transformer import FeedForward
 
@@ -100,10 +100,11 @@ class GatedForward(eqx.Module):
     hidden: Linear
     output: Linear
 
-    def __init__(self, width: int, *, key: Array) -> None:
-        inside, keys = -(-width // 6) * 16, jax.random.split(key, 3)
-        self.gate, self.hidden = _linear(width, inside, keys[0]), _linear(width, inside, keys[1])
-        self.output = _linear(inside, width, keys[2])
+    def __init__(self, width: int, *, initialiser: Initialiser, key: Array) -> None:
+        inside = -(-width // 6) * 16
+        self.gate, self.hidden, self.output = _maps(
+            [(width, inside), (width, inside), (inside, width)], initialiser, key
+        )
 
     def __call__(self, x: Video) -> Video:
         return self.output(jax.nn.silu(self.gate(x)) * self.hidden(x))
@@ -120,13 +121,13 @@ class Attention(eqx.Module):
     output: Linear
     design: Design = eqx.field(static=True)
 
-    def __init__(self, design: Design, *, key: Array) -> None:
-        width, size, keys = design.width, _head_size(design), jax.random.split(key, 4)
+    def __init__(self, design: Design, *, initialiser: Initialiser, key: Array) -> None:
+        width, size = design.width, _head_size(design)
+        inside, shared = design.heads * size, (design.key_heads or design.heads) * size
+        shapes = [(width, inside), (width, shared), (width, shared), (inside, width)]
+        self.queries, self.keys, self.values, self.output = _maps(shapes, initialiser, key)
         self.norm = _norm(design)
-        self.queries = _linear(width, design.heads * size, keys[0])
-        self.keys, self.values = (_linear(width, (design.key_heads or design.heads) * size, k) for k in keys[1:3])
         self.head_norms = (RMSNorm(size), RMSNorm(size)) if design.query_key_norm else None
-        self.output = _linear(design.heads * size, width, keys[3])
         self.design = design
 
     def in_space(self, x: Video, mask: Mask | None) -> Video:
@@ -175,7 +176,7 @@ class Attention(eqx.Module):
         scores = jnp.matmul(queries * queries.shape[-1] ** -0.5, keys.mT, preferred_element_type=jnp.float32)
         logits = self._capped(scores)
         logits = logits if mask is None else jnp.where(mask[..., None, :, :], logits, -jnp.inf)
-        return jax.nn.softmax(logits).astype(values.dtype) @ values
+        return softmax(logits).astype(values.dtype) @ values
 
     def _capped(self, scores: Array) -> Array:
         return scores if self.design.cap is None else self.design.cap * jnp.tanh(scores / self.design.cap)
@@ -190,13 +191,14 @@ class Block(eqx.Module):
     norm: LayerNorm | RMSNorm
     forward: FeedForward | GatedForward
 
-    def __init__(self, design: Design, index: int, *, key: Array) -> None:
+    def __init__(self, design: Design, index: int, *, initialiser: Initialiser, key: Array) -> None:
         space_key, time_key, forward_key = jax.random.split(key, 3)
         timed = (index + 1) % (design.time_every or 1) == 0
-        self.space = None if design.time_every and timed else Attention(design, key=space_key)
-        self.time = Attention(design, key=time_key) if timed else None
+        self.space = None if design.time_every and timed else Attention(design, initialiser=initialiser, key=space_key)
+        self.time = Attention(design, initialiser=initialiser, key=time_key) if timed else None
         self.norm = _norm(design)
-        self.forward = (GatedForward if design.gated else FeedForward)(design.width, key=forward_key)
+        forward = GatedForward if design.gated else FeedForward
+        self.forward = forward(design.width, initialiser=initialiser, key=forward_key)
 
 
 class SpaceTime(eqx.Module):
@@ -206,8 +208,9 @@ class SpaceTime(eqx.Module):
     norm: LayerNorm | RMSNorm
     design: Design = eqx.field(static=True)
 
-    def __init__(self, design: Design, *, key: Array) -> None:
-        self.blocks = tuple(Block(design, i, key=k) for i, k in enumerate(jax.random.split(key, design.layers)))
+    def __init__(self, design: Design, *, initialiser: Initialiser = xavier_uniform, key: Array) -> None:
+        keys = jax.random.split(key, design.layers)
+        self.blocks = tuple(Block(design, i, initialiser=initialiser, key=k) for i, k in enumerate(keys))
         self.norm = _norm(design)
         self.design = design
 
@@ -291,5 +294,6 @@ def _norm(design: Design) -> LayerNorm | RMSNorm:
     return (RMSNorm if design.norm == "rms" else LayerNorm)(design.width)
 
 
-def _linear(inputs: int, outputs: int, key: Array) -> Linear:
-    return Linear(inputs, outputs, gain=1, initialiser=xavier_uniform, key=key)
+def _maps(shapes: list[tuple[int, int]], initialiser: Initialiser, key: Array) -> list[Linear]:
+    keys = jax.random.split(key, len(shapes))
+    return [Linear(*shape, gain=1, initialiser=initialiser, key=k) for shape, k in zip(shapes, keys, strict=True)]
