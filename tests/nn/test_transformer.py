@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from oneiro import OneiroError
-from oneiro.nn.attention import Attention, attend
+from oneiro.nn.attention import Attention, attend, softmax
 from oneiro.nn.transformer import Dropout, ModulatedBlock, Transformer
 from tests.nn.test_normed import call, normal, with_random_weights
 
@@ -125,3 +125,12 @@ def test_fused_attention_and_its_gradient_equal_the_plain_form(causal, length):
     assert "cudnn" in measure.lower(half).as_text()
     for found, expected in zip(measure(half), measure(exact), strict=True):
         np.testing.assert_allclose(found.astype(np.float32), expected, atol=0.03 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("length", [5, 37, 530])
+def test_softmax_finds_a_huge_score_in_any_place_and_has_the_usual_slope(length):
+    np.testing.assert_array_equal(jax.jit(softmax)(1000 * np.eye(length, dtype=np.float32)), np.eye(length))
+    scores, tangent = np.random.default_rng(0).normal(size=(2, length)).astype(np.float32)
+    weights = np.exp(scores) / np.exp(scores).sum()
+    slope = jax.jit(jax.grad(lambda x: softmax(x) @ tangent))(scores)
+    np.testing.assert_allclose(slope, (np.diag(weights) - np.outer(weights, weights)) @ tangent, atol=1e-6)

@@ -1,6 +1,7 @@
 """Multi-head self-attention, with a key-value cache for generating one token after another."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import equinox as eqx
@@ -18,6 +19,7 @@ Mask = Bool[Array, "*batch queries keys"]
 """True where a query may see a key. The batch axes broadcast, and every query must see some key."""
 
 _WIDEST_FUSED_HEAD, _QUERIES_AT_ONCE = 128, 96
+_FOLD, _MOST_FOLDS = 16, 32
 
 
 class Memory(NamedTuple):
@@ -113,8 +115,26 @@ def attend_plainly(
     scores = jnp.matmul(queries * queries.shape[-1] ** -0.5, keys.mT, preferred_element_type=jnp.float32)
     if mask is not None:
         scores = jnp.where(mask[..., None, :, :], scores, -jnp.inf)
-    weights = jax.nn.softmax(scores).astype(values.dtype)
+    weights = softmax(scores).astype(values.dtype)
     return (drop(weights) if drop else weights) @ values
+
+
+@jax.custom_jvp
+def softmax(scores: Float[Array, "*batch keys"]) -> Float[Array, "*batch keys"]:
+    """Equal to `jax.nn.softmax`, whose maximum XLA takes on a CPU one number at a time, in over half of its time."""
+    length, largest = scores.shape[-1], scores
+    if jax.default_backend() == "cpu" and length > _FOLD:
+        width = _FOLD * -(-length // (_FOLD * _MOST_FOLDS))
+        starts = (min(start, length - width) for start in range(0, length, width))
+        largest = reduce(jnp.maximum, (scores[..., start : start + width] for start in starts))
+    weights = jnp.exp(scores - largest.max(-1, keepdims=True))
+    return weights * (1 / weights.sum(-1, keepdims=True))
+
+
+@softmax.defjvp
+def _softmax_tangent(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    weights = softmax(*primals)
+    return weights, weights * (tangents[0] - (weights * tangents[0]).sum(-1, keepdims=True))
 
 
 def check_heads(width: int, heads: int, setting: str = "algo.heads") -> None:
