@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 from pydantic import Field
 
 from oneiro.agents.model_fitting import Examples
@@ -23,9 +23,8 @@ from oneiro.models.iris.dynamics import Design, Dynamics, Sizes
 from oneiro.models.iris.model import TokenModel
 from oneiro.models.iris.tokenizer import Tokenizer, fitting_patch
 from oneiro.models.rewards import RewardCode
-from oneiro.nn.conv import in_chunks
 from oneiro.nn.image_conv import Images
-from oneiro.nn.perceptual import load_perceptual
+from oneiro.nn.perceptual import frame_distance
 from oneiro.nn.quantiser import Quantiser
 from oneiro.nn.transformer import Dropout
 from oneiro.nn.trunks import PatchEncoder, PoolingEncoder
@@ -192,7 +191,8 @@ class IRIS(PixelTraining):
             "commitment": (self.commitment_weight, quantised.commitment_loss.mean(1) / unit),
         }
         if self.perceptual and self.perceptual_weight:
-            terms["perceptual"] = (self.perceptual_weight, _perceptual_distance(self.perceptual, copy, images))
+            distance = frame_distance(self.perceptual, copy / 2 + 0.5, images / 2 + 0.5)
+            terms["perceptual"] = (self.perceptual_weight, distance)
         means = {f"loss/{name}": (seen * term).mean() for name, (_, term) in terms.items()}
         total = jnp.stack([weight * means[f"loss/{name}"] for name, (weight, _) in terms.items()]).sum()
         return total, means | ({"rows": usage._replace(need=seen * usage.need)} if self.revive_codes else {})
@@ -232,13 +232,3 @@ class IRIS(PixelTraining):
     @property
     def model_context(self) -> int:
         return self.context
-
-
-def _perceptual_distance(source: str, copy: Images, images: Images) -> Float[Array, " batch"]:
-    """Of a stack of frames, each is compared apart."""
-    distance, (batch, height, width, channels) = load_perceptual(source), images.shape
-    colours = 3 if channels % 3 == 0 else 1
-    pair = [
-        merge_axes(jnp.moveaxis((x / 2 + 0.5).reshape(batch, height, width, -1, colours), 3, 1)) for x in (copy, images)
-    ]
-    return in_chunks(lambda pair: distance(*pair), pair, height * width).reshape(batch, -1).mean(1)
