@@ -1,4 +1,4 @@
-"""Time one update of DiT beside simulusion's, in float32, and print the table in docs/dit.md. Keep the machine quiet.
+"""Time one update of DiT beside simulusion's, in float32, for a table in docs/performance.md. Keep the machine quiet.
 
 An update is the loss, its gradient, clipping, Adam and the moving average. Only oneiro's also trains the variance.
 Every measurement is a fresh process. Rounds alternate between the libraries, and each figure is the median over rounds.

@@ -1,8 +1,9 @@
-"""Time IRIS beside simulusion's, in float32, and print the table in docs/iris.md. Keep the machine quiet.
+"""Time IRIS beside simulusion's, in float32, and print the table in docs/performance.md. Keep the machine quiet.
 
 Frames are 64 × 64 with 16 tokens, and sequences are 21 frames long. The two transformers are the same layer for layer,
-and the rows that say "tokens" time them alone. The tokenizers get the same channels, levels and blocks, but oneiro's
-follows the paper, and simulusion's has fewer and smaller convolutions. Neither has a perceptual loss here.
+and the rows that say "tokens" time them alone. The tokenizers differ in their layers, so their channels are chosen for
+about equal arithmetic: encoding and decoding a frame take 459 and 534 MFLOP in oneiro, and 515 and 442 in simulusion.
+Neither has a perceptual loss here.
 
 Every library is a fresh process. Rounds alternate between them, and each figure is the median over rounds.
 """
@@ -21,7 +22,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from processes import peer_python, run
 
-STEPS, TOKENS, CODES, CODE_WIDTH, ACTIONS, CHANNELS, MEMORY = 20, 16, 512, 32, 6, 8, 128
+STEPS, TOKENS, CODES, CODE_WIDTH, ACTIONS, CHANNELS, MEMORY = 20, 16, 512, 32, 6, 32, 128
+PEER_ENCODER_CHANNELS = 88
 ACTOR_CHANNELS = (32, 64, 128, 256)  # simulusion's are fixed.
 
 
@@ -36,10 +38,10 @@ CASES = {
     "Imagine 20 steps of tokens, small transformer, 32 rollouts": Case("tokens", 32),
     "The same, 1 rollout": Case("tokens", 1),
     "The same, the paper's transformer, 4 rollouts": Case("tokens", 4, 256, 10),
-    "Imagine 20 steps with frames and agent, 8 rollouts": Case("imagine", 8),
+    "Imagine 20 steps with frames and agent, 4 rollouts": Case("imagine", 4),
     "Update the small transformer on tokens, 8 sequences": Case("transformer", 8),
-    "Update the tokenizer, 32 frames": Case("tokenizer", 32),
-    "Imagine and update the agent, 8 rollouts": Case("agent", 8),
+    "Update the tokenizer, 8 frames": Case("tokenizer", 8),
+    "Imagine and update the agent, 4 rollouts": Case("agent", 4),
 }
 
 
@@ -128,7 +130,7 @@ def simulusion_work(case: Case) -> Callable[[], Any]:
     from simulusion.models.iris_agent import IRISAgent
 
     sizes = {"transformer_embed_dim": case.width, "transformer_layers": case.layers, "transformer_dropout": 0.0}
-    sizes |= {"encoder_channels": CHANNELS, "decoder_depth": CHANNELS, "token_embedding_dim": CODE_WIDTH}
+    sizes |= {"encoder_channels": PEER_ENCODER_CHANNELS, "decoder_depth": CHANNELS, "token_embedding_dim": CODE_WIDTH}
     plain = {"perceptual_weight": 0.0, "use_amp": False, "gradient_checkpointing": False}
     agent = IRISAgent.from_config(action_size=ACTIONS, actor_hidden_size=MEMORY, **sizes, **plain)
     frames, tokens, actions = map(torch.as_tensor, data(case))
