@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from oneiro.data.joining import Batch, join
     from oneiro.envs.make import make_env
     from oneiro.models.model import Model
+    from oneiro.reports.writing import compare
     from oneiro.runs.data_evaluation import evaluate_on_data
     from oneiro.runs.evaluation import Report
     from oneiro.runs.evidence import evaluate
@@ -39,6 +40,7 @@ __all__ = [
     "Run",
     "Samples",
     "TrainingError",
+    "compare",
     "evaluate",
     "evaluate_on_data",
     "join",
@@ -61,6 +63,7 @@ _MODULES = {
     "data.joining": ("Batch", "join"),
     "envs.make": ("make_env",),
     "models.model": ("Model",),
+    "reports.writing": ("compare",),
     "runs.data_evaluation": ("evaluate_on_data",),
     "runs.evaluation": ("Report",),
     "runs.evidence": ("evaluate",),

@@ -85,7 +85,7 @@ def evaluate(
     actions: Annotated[
         str | None, typer.Option(metavar="greedy|sampled|both", help="By default, the goal's way.")
     ] = None,
-    checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which agent plays.")] = "best",
+    checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP|STAGE", help="Which agent plays.")] = "best",
     data: Data = None,
     context: Annotated[int | None, typer.Option(metavar="N", help="With --data, rows seen first: 4.")] = None,
     horizon: Annotated[int | None, typer.Option(metavar="N", help="With --data, steps predicted: 15.")] = None,
@@ -133,7 +133,7 @@ def dream(
     seed: Annotated[int, typer.Option(metavar="N", help="The first episode's seed.")] = 0,
     env: Env = None,
     data: Data = None,
-    checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which model dreams.")] = "best",
+    checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP|STAGE", help="Which model dreams.")] = "best",
     json: Json = False,
 ) -> None:
     """Show real episodes beside what a run's world model imagines.
@@ -158,7 +158,7 @@ def sample(
     sampler: Annotated[str | None, typer.Option(metavar="ddpm|ddim", help="By default, the run's.")] = None,
     sampling_steps: Annotated[int | None, typer.Option(metavar="N", help="By default, the run's.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Decides the noise.")] = 0,
-    checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which model draws.")] = "best",
+    checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP|STAGE", help="Which model draws.")] = "best",
     json: Json = False,
 ) -> None:
     """Draw pictures with a run of dit."""
@@ -178,7 +178,7 @@ def record(
     seed: Annotated[int, typer.Option(metavar="N", help="Decides the episodes' own seeds.")] = 0,
     actions: Annotated[str | None, typer.Option(metavar="greedy|sampled", help="By default, the goal's way.")] = None,
     max_steps: Annotated[int | None, typer.Option(metavar="N", help="Cut an episode here.")] = None,
-    checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which agent plays.")] = "best",
+    checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP|STAGE", help="Which agent plays.")] = "best",
     json: Json = False,
 ) -> None:
     """Record episodes as a dataset, with their seeds."""
@@ -231,6 +231,31 @@ def show(
 ) -> None:
     """Show a run's summary and curve, or a recipe's settings."""
     respond(json, "showing", "show", name, overrides or [], schema)
+
+
+@app.command()
+def compare(
+    paths: Annotated[list[str], typer.Argument(metavar="RUN|FOLDER...", help="Runs, sweeps, or folders of them.")],
+    out: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Write an HTML report, figures and CSV files.")
+    ] = None,
+    metric: Annotated[str | None, typer.Option(metavar="NAME", help="Of the evidence; by default the goal's.")] = None,
+    curve: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of metrics.jsonl; by default episode/return.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="A setting that splits no group; may be repeated.")
+    ] = None,
+    bounds: Annotated[
+        str | None, typer.Option(metavar="FILE.csv", help="Your own env,low,high for normalising.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Rank groups of runs, with intervals and published scores.
+
+    Runs that differ only in their seed form a group. Those without a score are listed.
+    """
+    respond(json, "comparing", "compare", paths, out, metric, curve, ignore or [], bounds)
 
 
 def execute(arguments: list[str]) -> NoReturn:
