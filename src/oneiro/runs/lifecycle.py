@@ -20,6 +20,7 @@ from oneiro.runs.checkpoints import Checkpoint
 from oneiro.runs.evidence import describe_evidence, play_goal
 from oneiro.runs.held_out import measure
 from oneiro.runs.ledger import Ledger
+from oneiro.runs.logs.relays import open_logs
 from oneiro.runs.metrics import read_metrics
 from oneiro.runs.progress import Callback, show_progress
 from oneiro.runs.rig import Rig
@@ -40,7 +41,7 @@ def complete(
     supervision: Supervision = UNSUPERVISED,
 ) -> Run:
     pause_at = supervision.pause_at
-    with _recording_status(files, stop):
+    with open_logs(files, lambda: trainer.state, stop) as log, _recording_status(files, stop):
         with contextlib.nullcontext() if quiet else show_progress(folder.shown(files.path)) as show:
             state, ledger = _restore(files, rig, checkpoint) if checkpoint else _begin(rig)
             files.checkpoints.discard_after(ledger.steps if checkpoint else -1)
@@ -56,7 +57,7 @@ def complete(
             if seat.together > 1:
                 folder.update_info(files.path, together=seat.together)
             trainer = Trainer(files.path, files.checkpoints, seat, ledger, rig, stop)
-            callbacks = [*grid_writers(rig.recipe, rig.source.setup, lambda: trainer.state), *callbacks]
+            callbacks = [log, *grid_writers(rig.recipe, rig.source.setup, lambda: trainer.state), *callbacks]
             if pause_at is not None:
                 callbacks.append(lambda progress: progress.fraction >= pause_at)
             reason = trainer.train([show, *callbacks] if show else callbacks)

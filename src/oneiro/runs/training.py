@@ -15,6 +15,7 @@ from oneiro.runs.evaluation import require_spec
 from oneiro.runs.feed import Feed
 from oneiro.runs.ledger import Ledger
 from oneiro.runs.lifecycle import complete
+from oneiro.runs.logs.relays import require_log_extras
 from oneiro.runs.metrics import read_metrics
 from oneiro.runs.progress import Callback
 from oneiro.runs.recipe import Recipe, amend, resolve
@@ -82,6 +83,7 @@ def start_run(
 def startable(sheet: Sheet, factory: Factory | None = None) -> Recipe:
     """Return the recipe, if it names all that a new run needs."""
     recipe = resolve(sheet)
+    require_log_extras(recipe.trainer)
     if recipe.data is None and getattr(recipe.algo, "needs_data", False):
         raise OneiroError(f"{recipe.algo_name} learns from recordings", "name some, as in data=recordings/")
     if recipe.env.id is None and factory is None and not recipe.is_offline:
@@ -105,6 +107,7 @@ def continue_run(
     with folder.hold(files.path):
         folder.refuse_edits(files.path, files.info, files.recipe)
         recipe = _anchored(amend(files.recipe, overrides))
+        require_log_extras(recipe.trainer)
         never_saved = not files.checkpoints.steps() and not read_metrics(files.path)
         checkpoint = None if never_saved else files.checkpoints.latest(with_replay=True)
         if checkpoint and not _has_work_left(files, recipe, checkpoint.ledger):
