@@ -95,7 +95,7 @@ class Child:
                 f"it must pass on standard input, as `docker run -i` does; {self._interpreter.fix}",
             ) from None
 
-    def allow(self, timeout: float) -> None:
+    def allow(self, timeout: float | None) -> None:
         """Set the seconds that each message may take from now on."""
         self._socket.settimeout(timeout)
 
