@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from oneiro.runs.run import Run, load
     from oneiro.runs.sampling import Samples
     from oneiro.runs.training import resume, train
+    from oneiro.sweeps.launch import sweep
+    from oneiro.sweeps.report import SweepReport
 
 __version__ = "0.1.0"
 
@@ -39,6 +41,7 @@ __all__ = [
     "Report",
     "Run",
     "Samples",
+    "SweepReport",
     "TrainingError",
     "compare",
     "evaluate",
@@ -51,6 +54,7 @@ __all__ = [
     "register_network",
     "register_suite",
     "resume",
+    "sweep",
     "train",
 ]
 
@@ -71,6 +75,8 @@ _MODULES = {
     "runs.run": ("Run", "load"),
     "runs.sampling": ("Samples",),
     "runs.training": ("resume", "train"),
+    "sweeps.launch": ("sweep",),
+    "sweeps.report": ("SweepReport",),
 }
 
 

@@ -11,6 +11,7 @@ import oneiro
 from oneiro.cli.data_app import data_app
 from oneiro.cli.options import Env, EpisodeLength, Json, SkipBad, Split
 from oneiro.cli.output import refuse, respond
+from oneiro.cli.sweep_app import jobs_app, sweep
 from oneiro.core.errors import OneiroError
 
 app = typer.Typer(
@@ -200,6 +201,8 @@ def play(
     respond(False, "playing", "play", path, host, port, browser, env)
 
 
+app.command()(sweep)
+app.add_typer(jobs_app, name="jobs")
 app.add_typer(data_app, name="data")
 
 
@@ -264,7 +267,7 @@ def execute(arguments: list[str]) -> NoReturn:
         sys.exit(app(arguments or ["--help"], prog_name="oneiro", standalone_mode=False) or 0)
     except _UsageError as error:
         command = error.ctx.command_path if error.ctx else "oneiro"
-        takes_settings = command.split()[-1] in ("train", "resume", "show")
+        takes_settings = command.split()[-1] in ("train", "resume", "show", "sweep")
         hint = "; settings are written KEY=VALUE, as in steps=1e6" if takes_settings else ""
         refuse("--json" in arguments, OneiroError(error.format_message(), f"see `{command} --help`{hint}"))
 
