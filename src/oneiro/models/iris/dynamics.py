@@ -18,6 +18,7 @@ from oneiro.models.rewards import CLASSES
 from oneiro.nn.dense import Initialiser, Linear
 from oneiro.nn.transformer import NO_DROPOUT, Cache, Dropout, Transformer
 from oneiro.nn.weights import Weights
+from oneiro.numerics.noise import drawn_class
 from oneiro.numerics.trees import swap_axes
 
 
@@ -134,7 +135,7 @@ class Dynamics(eqx.Module):
         def advance(carry: tuple[Cache, Array], inputs: tuple[Array, Array]) -> tuple[tuple[Cache, Array], PyTree]:
             (cache, x), (hint, uniform) = carry, inputs
             x, cache = self.transformer.extend(self._placed(x + hint, cache.filled)[:, None], cache)
-            token = _drawn(self.token_head(x[:, 0]), uniform)
+            token = drawn_class(self.token_head(x[:, 0]), uniform)
             return (cache, self.token_table[token]), (token, x[:, 0])
 
         # One more pass puts the frame's final token in the cache. What it draws is thrown away.
@@ -158,9 +159,3 @@ class Dynamics(eqx.Module):
 
     def _placed(self, x: Float[Array, "*batch width"], position: Int[Array, "*batch"]) -> Array:
         return (x + self.positions[position]).astype(self.precision)
-
-
-def _drawn(logits: Float[Array, "batch codes"], uniform: Float[Array, " batch"]) -> Int[Array, " batch"]:
-    """Invert the cumulative distribution, which takes one random number where Gumbel noise takes one a code."""
-    cumulative = jnp.cumsum(jnp.exp(logits - logits.max(-1, keepdims=True)), -1)
-    return (cumulative[:, :-1] <= uniform[:, None] * cumulative[:, -1:]).sum(-1)
