@@ -18,6 +18,7 @@ from oneiro.core.settings import Count, Fraction, Positive
 from oneiro.core.step import Action, Step
 from oneiro.nn.conv import in_chunks
 from oneiro.nn.dense import Activation
+from oneiro.nn.frozen_encoder import FrozenEncoding
 from oneiro.nn.optimiser import Optimiser, OptimiserState
 from oneiro.numerics.moments import standardise_groups, weighted_moments
 from oneiro.numerics.returns import lambda_returns
@@ -73,7 +74,7 @@ class Samples(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OnPolicy(abc.ABC):
+class OnPolicy(FrozenEncoding, abc.ABC):
     """An algorithm that collects a rollout, learns from it and throws it away."""
 
     lanes: Count = 8
@@ -127,6 +128,7 @@ class OnPolicy(abc.ABC):
             initial_std=self.initial_std,
             normalise_observations=self.normalise_observations,
             normalise_images=self.normalise_images,
+            frozen_encoder=self.frozen_encoder,
         )
 
     def init(self, setup: Setup, key: Array) -> Learner:

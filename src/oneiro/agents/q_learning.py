@@ -16,6 +16,7 @@ from oneiro.core.interfaces import Metrics, PyTree, Setup
 from oneiro.core.replay import Transitions
 from oneiro.core.settings import Count, Fraction, Names, Positive
 from oneiro.nn.dense import Activation
+from oneiro.nn.frozen_encoder import FrozenEncoding
 from oneiro.nn.optimiser import Optimiser, OptimiserState, flat_if_small
 from oneiro.nn.own_network import NetworkName, make_encoder
 from oneiro.numerics.counter_noise import Words
@@ -59,7 +60,7 @@ class Fitted(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class QLearning:
+class QLearning(FrozenEncoding):
     """An algorithm that learns the value of actions from single transitions."""
 
     # Left alone, XLA's CPU backend hands sums to a library, and first writes out every broadcast that feeds them.
@@ -104,7 +105,9 @@ class QLearning:
         """`actor` is built from the number of features, the moves and a key."""
         fields, moves = setup.spec.select(self.inputs, "algo.inputs").obs, Moves(setup.spec.action)
         encoder_key, critic_key, actor_key = jax.random.split(key, 3)
-        encoder = make_encoder(self.network, fields, setup.precision, key=encoder_key)
+        encoder = make_encoder(
+            self.network, fields, setup.precision, self.frozen_encoder, setup.spec.frames, key=encoder_key
+        )
         critic = Critic.create(encoder, moves, self.mlp(setup), heads=heads, duelling=duelling, key=critic_key)
         scales = Scales.empty(fields, observations=self.normalise_observations, rewards=self.normalise_rewards)
         return ValuedPolicy(critic, actor(encoder.width, moves, actor_key), scales, moves)

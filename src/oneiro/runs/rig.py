@@ -10,6 +10,7 @@ import numpy as np
 
 from oneiro.core.errors import OneiroError, suggest, warn
 from oneiro.core.interfaces import PyTree, Setup
+from oneiro.core.products import learns_from_stills
 from oneiro.core.registry import SUITES
 from oneiro.data.recordings import Recordings
 from oneiro.data.starts import Starts, recorded_starts, starts_of
@@ -29,6 +30,7 @@ from oneiro.runs.exploring import training_collector
 from oneiro.runs.feed import Feed
 from oneiro.runs.fine_tuning import Inheritance, inheritance
 from oneiro.runs.footprint import ReplayHome, fit_to_machine
+from oneiro.runs.lent_encoder import with_encoder_settled, with_encoder_weights
 from oneiro.runs.recipe import Recipe
 from oneiro.runs.selection import Selector
 from oneiro.runs.states import first_state
@@ -64,7 +66,7 @@ class Rig:
 
     def first_state(self) -> PyTree:
         state = first_state(self.recipe.learner, self.source.setup, self.recipe.seed)
-        return self.inherited.given_to(state) if self.inherited else state
+        return with_encoder_weights(self.recipe, self.inherited.given_to(state) if self.inherited else state)
 
     def starts(self, state: PyTree) -> Starts | None:
         """Return the real starts that a world model is stored with."""
@@ -92,6 +94,7 @@ def open_rig(
     mesh = machine.make_mesh(settings.devices)
     if settings.precision == "auto":
         recipe = replace(recipe, trainer=replace(settings, precision=machine.best_precision()))
+    recipe = with_encoder_settled(recipe) if is_new else recipe
     with contextlib.ExitStack() as stack:
         env, recordings, held = None, None, None
         if recipe.env.id or factory:
@@ -149,7 +152,7 @@ def _settled_by(env: HostEnv | CompiledEnv, recipe: Recipe) -> Recipe:
 def _parts(recordings: Recordings, recipe: Recipe) -> tuple[Recordings, Recordings | None]:
     """Return the recordings to use and those to hold out."""
     assert recipe.data is not None
-    if recordings.episodes["rows"].max() < 2 and not hasattr(recipe.learner, "generator"):
+    if recordings.episodes["rows"].max() < 2 and not learns_from_stills(recipe.learner):
         raise OneiroError(
             f"{recipe.data.path} holds single frames, and {recipe.algo_name} learns from what follows one"
         )
