@@ -20,6 +20,8 @@ from oneiro.envs.sources import Acted, PythonSource, Tally, TracedSource, Work
 from oneiro.numerics.sharding import replicate, spread
 from oneiro.numerics.trees import fill_tree, name_leaves
 
+_gathered = jax.jit(replicate, static_argnums=1)
+
 
 class Collector(Protocol):
     """Holds an environment's position between pieces of work."""
@@ -69,7 +71,7 @@ class CompiledCollector:
         return state, result, tally
 
     def save(self) -> dict[str, np.ndarray]:
-        return name_leaves(self.position)
+        return name_leaves(_gathered(self.position, self.setup.mesh) if self.setup.mesh else self.position)
 
     def restore(self, saved: dict[str, np.ndarray]) -> bool:
         template = self._reset.eval_shape(np.zeros(self.setup.lanes, np.int32))

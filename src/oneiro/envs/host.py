@@ -22,6 +22,8 @@ class HostEnv:
     current: Step
     watch: Callable[[Step], None] | None = None
     """Sees each row in which `step` ends an episode."""
+    lanes_of_run: int | None = None
+    """Set where other hosts step further lanes, which take their turns through the seeds too."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -51,7 +53,7 @@ class HostEnv:
         if resting is None and not np.count_nonzero(before.last):
             extras = before.extras
             return self._advance(self._step_all, action, extras["seed"], extras["elapsed"] + 1, extras["score"])
-        after_last = IDLE if self._once else next_seeds(before.extras["seed"])
+        after_last = IDLE if self._once else next_seeds(before.extras["seed"], self.lanes_of_run)
         commands = np.where(before.last, after_last, STEP)
         step = self._advance_mixed(commands if resting is None else np.where(resting, IDLE, commands), action)
         for _ in range(len(self._actions) - step.extras["elapsed"].max()):
@@ -74,7 +76,7 @@ class HostEnv:
             position = self._position()
             if all(np.array_equal(value, saved.get(key, ())) for key, value in position.items()):
                 return True
-        self.reset(next_seeds(seeds))
+        self.reset(next_seeds(seeds, self.lanes_of_run))
         return False
 
     def close(self) -> None:

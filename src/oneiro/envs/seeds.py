@@ -20,9 +20,9 @@ def recording_seeds(seed: int) -> Iterator[int]:
     return (RECORDING + (_offset(seed) + episode) % BLOCK for episode in range(BLOCK))
 
 
-def next_seeds(seeds: Array) -> Array:
-    """Return each lane's following seed. Lanes take turns through the block and wrap inside it."""
-    return seeds - seeds % BLOCK + (seeds + len(seeds)) % BLOCK
+def next_seeds(seeds: Array, lanes: int | None = None) -> Array:
+    """Return each lane's following seed. All `lanes`, by default these, take turns through the block and wrap in it."""
+    return seeds - seeds % BLOCK + (seeds + (lanes or len(seeds))) % BLOCK
 
 
 def _offset(seed: int) -> int:

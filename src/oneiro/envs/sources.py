@@ -140,7 +140,11 @@ class PythonSource:
 
 @functools.lru_cache(maxsize=16)
 def compiled(update: Callable[..., Any], setup_index: int, options: tuple) -> Callable[..., Any]:
-    return jax.jit(update, static_argnums=setup_index, compiler_options=dict(options))
+    @functools.wraps(update)
+    def whole(*arguments: Any) -> Any:  # Python reads the results, and on several hosts sees only its own devices.
+        return replicate(update(*arguments), arguments[setup_index].mesh)
+
+    return jax.jit(whole, static_argnums=setup_index, compiler_options=dict(options))
 
 
 def _remember(replay: Replay | None, carry: PyTree, rollout: Step, carries: PyTree) -> tuple[PyTree, Step]:

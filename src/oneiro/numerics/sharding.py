@@ -22,6 +22,23 @@ def replicate(tree: PyTree, mesh: Mesh | None) -> PyTree:
     return _place(tree, mesh, PartitionSpec())
 
 
+def joint_copy(tree: PyTree, own: Mesh | None, joint: Mesh) -> PyTree:
+    """Return each host's equal copy of a tree as one tree on all their devices. `own` is this host's part of them."""
+    everywhere = NamedSharding(joint, PartitionSpec())
+    here = NamedSharding(own, PartitionSpec()) if own else joint.local_devices[0]
+    return jax.tree.map(lambda x: _regrouped(x, everywhere), jax.device_put(tree, here))
+
+
+def own_copy(tree: PyTree, own: Mesh | None) -> PyTree:
+    """Undo `joint_copy`; without a mesh, onto this host's first device. Neither moves any data."""
+
+    def leaf(x: jax.Array) -> jax.Array:
+        assert x.is_fully_replicated
+        return _regrouped(x, NamedSharding(own, PartitionSpec())) if own else x.addressable_data(0)
+
+    return jax.tree.map(leaf, tree)
+
+
 def in_shares(work: Callable[[PyTree], PyTree], batch: PyTree, mesh: Mesh | None) -> PyTree:
     """Return `work(batch)`, of which each device computes its share of axis 0. No example may depend on another."""
     return averaged_over_shares(lambda _, share: (None, work(share)), None, batch, mesh)[1]
@@ -49,6 +66,10 @@ def averaged_over_shares(
 
     specs = (PartitionSpec(), PartitionSpec(AXIS))
     return jax.shard_map(own_share, mesh=mesh, in_specs=specs, out_specs=specs, check_vma=False)(weights, batch)
+
+
+def _regrouped(x: jax.Array, sharding: NamedSharding) -> jax.Array:
+    return jax.make_array_from_single_device_arrays(x.shape, sharding, [shard.data for shard in x.addressable_shards])
 
 
 def _place(tree: PyTree, mesh: Mesh | None, partition: PartitionSpec) -> PyTree:

@@ -48,12 +48,18 @@ def keep_freed_memory() -> None:
             mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def split_cpu(devices: int) -> None:
+    """This has an effect only before any array exists."""
+    if devices > 1:
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", devices)
+
+
 def make_mesh(devices: int) -> Mesh | None:
-    """Call this before any array exists: only then can the CPU still be split into several devices."""
+    """Return a mesh of this host's first devices."""
     if devices == 1:
         return None
-    with contextlib.suppress(RuntimeError):
-        jax.config.update("jax_num_cpu_devices", devices)
+    split_cpu(devices)
     if (found := jax.local_device_count()) < devices:
         fix = f"set JAX_NUM_CPU_DEVICES={devices} before Python starts, or " if jax.default_backend() == "cpu" else ""
         raise OneiroError(f"trainer.devices is {devices}, but JAX has {found}", f"{fix}use trainer.devices={found}")

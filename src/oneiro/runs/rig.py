@@ -30,6 +30,10 @@ from oneiro.runs.exploring import training_collector
 from oneiro.runs.feed import Feed
 from oneiro.runs.fine_tuning import Inheritance, inheritance
 from oneiro.runs.footprint import ReplayHome, fit_to_machine
+from oneiro.runs.hosts.joining import joint_setup
+from oneiro.runs.hosts.party import Party
+from oneiro.runs.hosts.relay import Relay
+from oneiro.runs.hosts.shared_lanes import SharedLanes
 from oneiro.runs.lent_encoder import with_encoder_settled, with_encoder_weights
 from oneiro.runs.recipe import Recipe
 from oneiro.runs.selection import Selector
@@ -51,17 +55,18 @@ class Rig:
     env: HostEnv | CompiledEnv | None
     close: Callable[[], None]
     inherited: Inheritance | None
+    hosts: int = 1
 
     @property
     def has_env(self) -> bool:
         return self.env is not None
 
     def start_suite_log(self, run: Path, memory: dict[str, Any]) -> None:
-        """Let a suite log the training episodes in its own format, unless the settings change what an episode is."""
+        """Let a suite log the training episodes in its own format, if it sees all, and as it defines them."""
         settings = self.recipe.env
         prefix, colon, name = (settings.id or "").partition(":")
         start = getattr(SUITES[prefix], "training_log", None) if colon and prefix in SUITES else None
-        if start and isinstance(self.env, HostEnv) and not (settings.time_limit or settings.task):
+        if start and self.hosts == 1 and isinstance(self.env, HostEnv) and not (settings.time_limit or settings.task):
             self.env.watch = start(name, run, memory)
 
     def first_state(self) -> PyTree:
@@ -86,8 +91,15 @@ def open_rig(
     new_folder: Path | None = None,
     *,
     is_new: bool = True,
+    party: Party | None = None,
 ) -> Iterator[Rig]:
-    """Open all that a run needs, so that bad input fails before anything is written."""
+    """Open all that a run needs, so that bad input fails before anything is written.
+
+    With a `party`, every host makes this call. Only host 0 opens what evaluates, prefills or gives first weights.
+    """
+    hosts, leads = (party.count, party.leads) if party else (1, True)
+    if party:
+        party.order("open")
     machine.configure_jax()
     suitability.check_kwargs(recipe)
     settings = recipe.trainer
@@ -98,10 +110,11 @@ def open_rig(
     with contextlib.ExitStack() as stack:
         env, recordings, held = None, None, None
         if recipe.env.id or factory:
-            env = stack.enter_context(open_env(recipe.env, factory, recipe.algo.lanes, run_folder=home))
-            recipe, codec = _settled_by(env, recipe), env.codec
+            env, lanes = stack.enter_context(_own_lanes(recipe, factory, home, 1 if recipe.is_offline else hosts))
+            suitability.require_even_lanes(lanes, 1 if recipe.is_offline else hosts * settings.devices)
+            recipe, codec = _with_lanes(recipe, lanes), env.codec
             codec.observed_mask.check()
-        if recipe.data and (recipe.is_offline or is_new):
+        if recipe.data and (recipe.is_offline or (is_new and leads)):
             intake = take_in(recipe.data, recipe.env, env.codec if env else None)
             recipe, codec = (
                 recipe if env else replace(recipe, env=intake.env, known_original=intake.original),
@@ -114,16 +127,16 @@ def open_rig(
         recorded = recordings.recorded if recordings and recipe.is_offline else None
         precision = recipe.trainer.precision
         setup = Setup(codec.spec, recipe.algo.lanes, precision, settings.accumulate, mesh, options, recorded)
-        suitability.require_even_batches(recipe, setup, settings.devices)
-        replay_home = fit_to_machine(recipe, setup, new_folder, compiled=isinstance(env, CompiledEnv))
-        if replay_home and replay_home.plan.hindsight:
-            goals = stack.enter_context(open_goal_rules(recipe.env, factory, home, codec))
-            replay_home = replace(replay_home, goals=goals)
+        suitability.require_even_batches(recipe, setup, hosts * settings.devices)
+        joint = joint_setup(party, recipe, setup, recordings) if party else setup
+        if replay_home := fit_to_machine(recipe, joint, new_folder, compiled=isinstance(env, CompiledEnv)):
+            rules = open_goal_rules(recipe.env, factory, home, codec) if replay_home.plan.hindsight else None
+            replay_home = replace(replay_home, setup=setup, goals=stack.enter_context(rules) if rules else None)
         suitability.warn_of_guesses(codec, recipe.env)
-        inherited = inheritance(recipe, setup) if is_new else None
+        inherited = inheritance(recipe, setup) if is_new and leads else None
 
         evaluator = None
-        if env and hasattr(recipe.learner, "policy"):
+        if leads and env and hasattr(recipe.learner, "policy"):
             if recipe.protocol.env or recipe.original_env.id != recipe.env.id:
                 with open_goal_env(recipe, replace(recipe.protocol, episodes=1), codec.spec, factory, home):
                     pass
@@ -132,21 +145,39 @@ def open_rig(
                 evaluator = stack.enter_context(
                     open_for_evaluation(selection, factory, settings.eval_episodes, setup, home)
                 )
-        source: Collector | Feed
+        source: Any
         if recordings and recipe.is_offline:
-            source = stack.enter_context(contextlib.closing(Feed(recordings, recipe.learner.windows(setup), setup)))
+            source = stack.enter_context(contextlib.closing(Feed(recordings, recipe.learner.windows(setup), joint)))
+        elif party and isinstance(env, HostEnv):
+            source = SharedLanes(env, joint, party)
         else:
-            source = training_collector(recipe, env, setup)  # type: ignore[arg-type]
+            source = training_collector(recipe, env, joint)  # type: ignore[arg-type]
+        source = Relay(source, setup, party) if party else source
         selector = Selector(recipe, setup, evaluator, held) if settings.eval_every and (evaluator or held) else None
-        if settings.patience and not selector:
+        if settings.patience and leads and not selector:
             raise OneiroError("trainer.patience needs something to evaluate on", "set data.validation above 0")
-        yield Rig(recipe, codec, source, selector, replay_home, recordings, held, env, stack.close, inherited)
+        yield Rig(recipe, codec, source, selector, replay_home, recordings, held, env, stack.close, inherited, hosts)
 
 
-def _settled_by(env: HostEnv | CompiledEnv, recipe: Recipe) -> Recipe:
-    suitability.require_even_lanes(env.lanes, recipe.trainer.devices)
+@contextlib.contextmanager
+def _own_lanes(
+    recipe: Recipe, factory: Factory | None, home: Path | None, hosts: int
+) -> Iterator[tuple[HostEnv | CompiledEnv, int]]:
+    """Yield this host's environment and the run's lanes. A compiled one has them all, spread over the devices."""
+    lanes = recipe.algo.lanes
+    if lanes % hosts:
+        suitability.require_even_lanes(lanes, hosts * recipe.trainer.devices)
+    with open_env(recipe.env, factory, lanes // hosts, run_folder=home) as env:
+        if hosts == 1 or isinstance(env, HostEnv):
+            yield env, hosts * env.lanes
+            return
+    with open_env(recipe.env, factory, lanes, run_folder=home) as env:
+        yield env, lanes
+
+
+def _with_lanes(recipe: Recipe, lanes: int) -> Recipe:
     algorithm: Any = recipe.algo
-    return replace(recipe, algo=replace(algorithm, lanes=env.lanes), known_original=recipe.original_env)
+    return replace(recipe, algo=replace(algorithm, lanes=lanes), known_original=recipe.original_env)
 
 
 def _parts(recordings: Recordings, recipe: Recipe) -> tuple[Recordings, Recordings | None]:
