@@ -39,8 +39,13 @@ def profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
 
 def improvement(first: Scores, second: Scores) -> np.ndarray:
     """The chance that a run of `first` beats one of `second` on a task drawn at random. A tie counts half."""
-    pairs = [(x[..., :, None], y[..., None, :]) for x, y in zip(first, second, strict=True)]
-    return np.mean([((x > y).mean((-2, -1)) + (x >= y).mean((-2, -1))) / 2 for x, y in pairs], 0)
+    return np.mean([(1 + _beats(x, y) - _beats(y, x)) / 2 for x, y in zip(first, second, strict=True)], 0)
+
+
+def _beats(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The share of pairs with x > y. A stable sort counts them without forming them, and puts x first in a tie."""
+    is_x = np.argsort(np.concatenate([x, y], -1), -1, stable=True) < x.shape[-1]
+    return (np.cumsum(~is_x, -1) * is_x).sum(-1) / (x.shape[-1] * y.shape[-1])
 
 
 def interval(statistic: Statistic, *methods: Scores, replicates: int) -> tuple[np.ndarray, np.ndarray] | None:

@@ -26,6 +26,8 @@ from oneiro.reports.tables import legible, time_unit
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c564b", "#000000")
 _DASHES = ("-", "--", "-.", ":")
 _WIDTH, _GREY, _MOST_COLUMNS = 7.0, "0.45", 5
+_FURTHEST_BUDGET = 10
+_CURVE_NAMES = {"episode/return": "training return", "eval/return": "evaluation return"}
 _STYLE = {
     "font.size": 8,
     "axes.titlesize": 8.5,
@@ -58,9 +60,11 @@ def pictures(ranking: Ranking, boards: Sequence[Ranking], curves: Curves) -> lis
     if any(0 < standing.seeds < ENOUGH_SEEDS for standing in shown):
         cut += f" * marks fewer than {ENOUGH_SEEDS} seeds."
     band = "Bands are pointwise 95% intervals."
+    marks = "" if ranking.is_suite else ", dots are runs, and a dashed line is the goal"
+    marks += "; diamonds are published results"
     with _style():
         drawn = {
-            "scores": (_scores(ranking, shown), "Bars are 95% bootstrap intervals; grey is published."),
+            "scores": (_scores(ranking, shown), f"Bars are 95% bootstrap intervals{marks}."),
             "curves": (_curves(ranking, shown, curves), f"The interquartile mean over runs. {band}"),
             "profiles": (_profiles(ranking, shown), f"Performance profiles and probability of improvement. {band}"),
         }
@@ -91,7 +95,10 @@ def _scores(ranking: Ranking, shown: Sequence[Standing]) -> Figure | None:
         return None
     shown = [standing for standing in shown if standing.iqm]
     labels = [_label(standing) for standing in shown]
-    labels += [f"{result.method}, {EngFormatter(sep='')(result.steps)} steps" for result in ranking.published]
+    # A result after a hundred times the steps belongs in the table, but would only squeeze the figure.
+    steps = max(standing.steps or 0 for standing in shown)
+    published = [result for result in ranking.published if result.steps <= _FURTHEST_BUDGET * steps]
+    labels += [f"{result.method}, {EngFormatter(sep='')(result.steps)} steps" for result in published]
     lines = max(1.3, *(label.count("\n") + 1 for label in labels))
     figure = Figure((_WIDTH, 0.85 + 0.15 * lines * len(labels)), layout="constrained")
     panels = figure.subplots(1, 3, sharey=True, sharex=not ranking.is_suite)
@@ -101,7 +108,7 @@ def _scores(ranking: Ranking, shown: Sequence[Standing]) -> Figure | None:
             if not ranking.is_suite:
                 runs = ranking.scores(standing)[0]
                 axes.plot(runs, np.full(len(runs), row), ".", color="0.2", markersize=2, alpha=0.6)
-        for row, result in enumerate(ranking.published, len(shown)):
+        for row, result in enumerate(published, len(shown)):
             if (value := getattr(result, name, None)) is not None:
                 axes.plot(value, row, "D", color=_GREY, markersize=3.5)
         if not ranking.is_suite and ranking.protocol.threshold is not None:
@@ -131,7 +138,7 @@ def _curves(ranking: Ranking, shown: Sequence[Standing], curves: Curves) -> Figu
             return None
         axes.set_xlabel(_axis_name(shown, axis, unit[1]))
     panels[0].set_title(_fitted(ranking.name, 55), loc="left")
-    metric = legible(curves.metric(ranking))
+    metric = _curve_name(curves.metric(ranking))
     panels[0].set_ylabel(f"{metric}, {ranking.measure.removesuffix(' score')}" if ranking.is_suite else metric)
     _legend(figure, shown)
     return figure
@@ -153,7 +160,7 @@ def _tasks(boards: Sequence[Ranking], shown: Sequence[Standing], curves: Curves,
         axes.xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 2.5, 5, 10]))
         axes.yaxis.set_major_locator(MaxNLocator(3))
     figure.supxlabel(_axis_name(shown, axis, unit[1]), y=(below - 0.4) / height, fontsize=8)
-    figure.supylabel(legible(curves.metric(boards[0])), x=0.005, fontsize=8)
+    figure.supylabel(_curve_name(curves.metric(boards[0])), x=0.005, fontsize=8)
     _legend(figure, shown)
     return figure if drawn else None
 
@@ -236,7 +243,8 @@ def _axis_name(shown: Sequence[Standing], axis: Axis, unit: str) -> str:
 
 def _legend_columns(shown: Sequence[Standing]) -> int:
     longest = max((len(_fitted(standing.group, 100)) for standing in shown), default=0)
-    return max(1, min(len(shown), 4, 110 // (longest + 12)))
+    rows = math.ceil(len(shown) / max(1, 125 // (longest + 12)))
+    return math.ceil(len(shown) / rows) if rows else 1
 
 
 def _legend_height(shown: Sequence[Standing]) -> float:
@@ -261,6 +269,10 @@ def _star(standing: Standing) -> str:
 def _fitted(text: str, width: int) -> str:
     text = legible(text)
     return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
+
+
+def _curve_name(metric: str) -> str:
+    return _CURVE_NAMES.get(metric, legible(metric))
 
 
 def _words(measure: str) -> str:

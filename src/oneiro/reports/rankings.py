@@ -117,7 +117,7 @@ def rank(name: str, tasks: list[Task], groups: Sequence[Group]) -> Ranking:
     for first, second in pairs if len(whole) <= _MOST_FOR_ALL_PAIRS else itertools.islice(pairs, len(whole) - 1):
         found = _estimate(aggregates.improvement, signed[first], signed[second], replicates=PAIR_REPLICATES)
         ranking.improvements.append(Improvement(first, second, found))
-    ranking.published = sorted(_published(ranking), key=lambda result: -result.mean)
+    ranking.published = sorted(_published(ranking), key=lambda result: (result.steps, -result.mean))
     ranking.notes = list(_notes(ranking))
     return ranking
 

@@ -1,6 +1,7 @@
 """A comparison as tables of text, which the terminal and the page both show."""
 
 import math
+import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -62,6 +63,7 @@ def _standings(ranking: Ranking) -> Table:
     scale = None if ranking.is_suite else ranking.tasks[0].scale
     header = ("", "group", "runs", "IQM (95%)", "mean (95%)", "median (95%)", f"{scale.name} IQM" if scale else "")
     rows: Table = [(*header, "goal met", "steps", "time")]
+    decimals = _decimals([each.iqm.value for each in ranking.standings if each.iqm])
     for each in ranking.standings:
         place = 1 + sum(_is_ahead(ranking, other, each) for other in ranking.standings)
         runs = f"{each.runs:,}" + f" of {each.runs + each.unscored:,}" * bool(each.unscored)
@@ -70,7 +72,7 @@ def _standings(ranking: Ranking) -> Table:
                 str(place) if each.iqm else _ABSENT,
                 each.group,
                 runs + " *" * (0 < each.seeds < ENOUGH_SEEDS),
-                *map(_estimate, (each.iqm, each.mean, each.median)),
+                *(_estimate(estimate, decimals) for estimate in (each.iqm, each.mean, each.median)),
                 f"{scale(each.iqm.value):.3f}" if scale and each.iqm else _ABSENT,
                 _ABSENT if each.passed is None else f"{each.passed:,} of {each.runs:,}",
                 _ABSENT if each.steps is None else f"{each.steps:,.0f}",
@@ -105,15 +107,15 @@ def _improvements(ranking: Ranking) -> Table:
 def _published(ranking: Ranking, marks: dict[tuple[str, str], str]) -> Table:
     scale = None if ranking.is_suite else ranking.tasks[0].scale
     rows: Table = [("published", "seeds", "mean", "median", scale.name if scale else "", "steps")]
+    decimals = _decimals([each.mean for each in ranking.published])
     for each in ranking.published:
-        decimals = _decimals(each.mean)
         spread = "" if each.deviation is None else f" ± {each.deviation:,.{decimals}f}"
         rows.append(
             (
                 f"{each.method} {marks[each.source, each.protocol]}",
                 str(each.seeds or _ABSENT),
                 f"{each.mean:,.{decimals}f}{spread}",
-                _ABSENT if each.median is None else f"{each.median:,.{_decimals(each.median)}f}",
+                _ABSENT if each.median is None else f"{each.median:,.{decimals}f}",
                 f"{scale(each.mean):.3f}" if scale else _ABSENT,
                 f"{each.steps:,}",
             )
@@ -126,19 +128,16 @@ def _trimmed(table: Table) -> Table:
     return list(zip(*columns, strict=True))
 
 
-def _decimals(value: float) -> int:
-    """Four digits, or three below 1."""
-    if not value:
-        return 0
-    magnitude = math.floor(math.log10(abs(value)))
+def _decimals(values: Sequence[float]) -> int:
+    """Give a table's typical number four digits, or three below 1."""
+    magnitude = math.floor(math.log10(statistics.median_low([abs(value) for value in values if value] or [1])))
     return min(max(0, 3 - magnitude - (magnitude < 0)), 9)
 
 
-def _estimate(estimate: Estimate | None, decimals: int | None = None) -> str:
+def _estimate(estimate: Estimate | None, decimals: int) -> str:
     if estimate is None:
         return _ABSENT
     numbers = [x for x in (estimate.value, estimate.low, estimate.high) if x is not None]
-    decimals = _decimals(max(map(abs, numbers))) if decimals is None else decimals
     value, *bounds = (f"{number:z,.{decimals}f}" for number in numbers)
     return f"{value} ({bounds[0]} to {bounds[1]})" if bounds else value
 
