@@ -29,6 +29,7 @@ PAPER = {
     "patch_size": 16,
     "latents": 512,
     "latent_channels": 16,
+    "strips": False,
     "tokenizer_width": 1024,
     "tokenizer_layers": 16,
     "tokenizer_window": 48,
@@ -75,11 +76,11 @@ class Settings:
     instruction: str = ""
     """What an agent that learned several tasks is told in evaluations, and wherever else it is told nothing."""
 
-    tokenizer_share: Positive = 0.35
+    tokenizer_share: Positive = 0.25
     """The share of the run's updates that train the tokenizer. The four shares are relative to their sum."""
-    dynamics_share: Positive = 0.3
+    dynamics_share: Positive = 0.25
     """The share that then train the dynamics."""
-    clone_share: NonNegative = 0.3
+    clone_share: NonNegative = 0.45
     """The share that go on doing so, with heads for actions, rewards and ends. With 0, there is no agent."""
     imagine_share: NonNegative = 0.05
     """The share that improve the policy in imagination. With 0, the agent is the clone."""
@@ -90,6 +91,8 @@ class Settings:
     """Latent vectors for each frame."""
     latent_channels: Count = 8
     """Numbers in each."""
+    strips: bool = True
+    """Wire each latent straight to a strip of the frame too. By attention alone, a small tokenizer learns slowly."""
     tokenizer_width: Count = 64
     """The width of the encoder and of the decoder."""
     tokenizer_layers: Count = 2
@@ -100,13 +103,13 @@ class Settings:
     """Rows in each window that they learn from."""
     most_hidden: Annotated[Fraction, Field(lt=1)] = 0.0
     """Each frame's patches are hidden from the encoder with a probability that is drawn between 0 and this."""
-    latent_noise: NonNegative = 0.15
+    latent_noise: NonNegative = 0.1
     """The deviation of noise on the latents while the decoder learns, which spreads them out."""
     perceptual: str | None = None
     """The pretrained network of a perceptual loss, as `hf://owner/name`, a folder or a file; with null, none."""
     perceptual_weight: NonNegative = 0.2
     """The weight of that loss."""
-    tokenizer_learning_rate: Scheduled = Schedule(start=4e-3, end=1e-4, shape="cosine")  # noqa: RUF009
+    tokenizer_learning_rate: Scheduled = Schedule(start=2e-3, end=1e-4, shape="cosine")  # noqa: RUF009
     """Adam's step size for the tokenizer. Each schedule spans its own stage."""
 
     width: Count = 64
@@ -145,7 +148,7 @@ class Settings:
     """The share of noise in the frames that are remembered, rounded to a level that training visits."""
     context: Count = 2
     """Frames that a dream begins from."""
-    learning_rate: Scheduled = Schedule(start=4e-3, end=2e-4, shape="cosine")  # noqa: RUF009
+    learning_rate: Scheduled = Schedule(start=3e-3, end=2e-4, shape="cosine")  # noqa: RUF009
     """Adam's step size for the dynamics and its heads."""
 
     successful_share: Annotated[Fraction, Field(lt=1)] = 0.0

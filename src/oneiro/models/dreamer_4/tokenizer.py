@@ -39,6 +39,8 @@ class Bottleneck(NamedTuple):
     patch_size: int
     latents: int
     channels: int
+    strips: bool
+    """Whether each latent is also wired straight to a strip of consecutive patches, around the attention."""
 
 
 class Pixels(eqx.Module):
@@ -65,6 +67,7 @@ class Encoder(eqx.Module):
     hidden_patch: Float[Array, " width"]
     places: Float[Array, "patches width"]
     latents: Float[Array, "latents width"]
+    from_strip: Linear | None
     transformer: SpaceTime
     output: Linear
     patch_size: int = eqx.field(static=True)
@@ -75,8 +78,9 @@ class Encoder(eqx.Module):
         self.projection = linear(numbers, width, weights)
         self.hidden_patch = weights.normal((width,))
         self.places, self.latents = weights.normal((count, width)), weights.normal((sizes.latents, width))
+        self.from_strip = linear(math.ceil(count / sizes.latents) * width, width, weights) if sizes.strips else None
         self.transformer = SpaceTime(design, initialiser=weights, key=weights.key)
-        self.output = linear(width, sizes.channels, weights)
+        self.output = linear(width, sizes.channels, weights, gain=0.5)
         self.patch_size, self.precision = sizes.patch_size, precision
 
     def __call__(
@@ -86,7 +90,11 @@ class Encoder(eqx.Module):
         x = self.projection(patches(images.astype(self.precision), self.patch_size))
         x = x if hidden is None else jnp.where(hidden[..., None], self.hidden_patch, x)
         is_latent = np.arange(self.tokens) < len(self.latents)
-        x = joined([self.latents, x + self.places], self.precision)
+        latents = self.latents
+        if self.from_strip:
+            padded = jnp.pad(x, [*[(0, 0)] * (x.ndim - 2), (0, -len(self.places) % len(latents)), (0, 0)])
+            latents += self.from_strip(padded.reshape(*x.shape[:-2], len(latents), -1))
+        x = joined([latents, x + self.places], self.precision)
         x, past = run(self.transformer, x, is_latent[:, None] | ~is_latent)
         return jnp.tanh(self.output(x[..., : len(self.latents), :]).astype(jnp.float32)), past
 
@@ -104,6 +112,7 @@ class Decoder(eqx.Module):
     projection: Linear
     places: Float[Array, "latents width"]
     readers: Float[Array, "patches width"]
+    to_strip: Linear | None
     transformer: SpaceTime
     output: Linear
     image: Field = eqx.field(static=True)
@@ -114,13 +123,18 @@ class Decoder(eqx.Module):
         width, (count, numbers) = design.width, _patch_shape(image, sizes.patch_size)
         self.projection = linear(sizes.channels, width, weights)
         self.places, self.readers = weights.normal((sizes.latents, width)), weights.normal((count, width))
+        strip = math.ceil(count / sizes.latents) * width
+        self.to_strip = linear(sizes.channels, strip, weights) if sizes.strips else None
         self.transformer = SpaceTime(design, initialiser=weights, key=weights.key)
         self.output = linear(width, numbers, weights, gain=0.1)
         self.image, self.patch_size, self.precision = image, sizes.patch_size, precision
 
     def __call__(self, latents: Latents, run: Pass) -> tuple[Images, Past]:
         is_latent = np.arange(self.tokens) < len(self.places)
-        x = joined([self.projection(latents.astype(self.precision)) + self.places, self.readers], self.precision)
+        latents, readers = latents.astype(self.precision), self.readers
+        if self.to_strip:
+            readers += self.to_strip(latents).reshape(*latents.shape[:-2], -1, readers.shape[1])[..., : len(readers), :]
+        x = joined([self.projection(latents) + self.places, readers], self.precision)
         x, past = run(self.transformer, x, ~is_latent[:, None] | is_latent)
         squares = self.output(x[..., len(self.places) :, :]).astype(jnp.float32)
         return unpatched(squares, self.image.shape[0], self.image.shape[1], self.patch_size), past
