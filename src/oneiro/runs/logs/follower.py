@@ -22,6 +22,7 @@ from oneiro.runs.storage import read_json, to_json, write_atomically
 
 FOLDER = "logs"
 SYSTEM = f"{FOLDER}/system.jsonl"
+_METRICS = "metrics.jsonl"
 _MEDIA = re.compile(r"(\w+)-(\d{9,})\.(mp4|png)")
 _SECONDS_BETWEEN_LOOKS = 2
 
@@ -55,10 +56,10 @@ class _Entry(NamedTuple):
 
 class _Reader:
     def __init__(self, run: Path) -> None:
-        self._run, self._offsets = run, {"metrics.jsonl": 0, SYSTEM: 0}
+        self._run, self._offsets = run, {SYSTEM: 0, _METRICS: 0}
 
     def entries(self) -> Iterator[_Entry]:
-        """Yield all media, and the rows that are new. Media come first: a row is written before those of its step."""
+        """Yield all media, and the rows that are new. Metrics are read last, so that nothing else is ahead of them."""
         for file in sorted((self._run / "media").glob("*")):
             if match := _MEDIA.fullmatch(file.name):
                 yield _Entry(int(match[2]), match[1], file)
@@ -75,6 +76,8 @@ def follow(name: str, run: Path, settings: dict[str, Any], ended: threading.Even
     if stored.exists():
         values = read_json(stored, Position, f"delete it and the {name} log, which then starts again")
         position = Position(values["id"], values["sent"])
+    # Steps that a resume repeats are in the log already, and their second measurement is of no use.
+    position.sent[SYSTEM] = max(position.sent.get(SYSTEM, -1), position.sent.get(_METRICS, -1))
     write_atomically(stored, to_json(asdict(position)))
     sink: Sink = import_module(f"oneiro.runs.logs.{name}_log").Log(run, settings, position)
     while True:
