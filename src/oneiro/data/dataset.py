@@ -69,6 +69,10 @@ class Dataset(Sequence[Episode]):
             summaries = self._reader.summaries()
         return summaries and [summaries[index] for index in self._kept]
 
+    def rates(self) -> list[float]:
+        """Return the frames a second of a sample of the episodes, in a format where those may differ."""
+        return self._reader.rates() if hasattr(self._reader, "rates") else []
+
     def faults(self) -> Iterator[tuple[int, str]]:
         """Decode everything. Yield each episode that is damaged, or unlike most others, with the cause."""
         alike: dict[str, list[int]] = {}
@@ -102,15 +106,18 @@ def open_dataset(
     skip_bad: bool = False,
     split: str | None = None,
     episode_length: int | None = None,
+    fps: float | None = None,
 ) -> Dataset:
     """Open a folder, a file or `hf://owner/name` in place, whatever its format.
 
     `skip_bad` reads everything once and leaves bad episodes out. `split` chooses among a dataset's named splits.
-    `episode_length` cuts files that do not mark where episodes end.
+    `episode_length` cuts files that do not mark where episodes end. `fps` thins video files that are faster.
     """
+    if fps is not None and (type(fps) not in (int, float) or not fps > 0):
+        raise OneiroError(f"a video cannot be thinned to {fps!r} frames a second", "give a number above 0")
     if episode_length is not None and (type(episode_length) is not int or episode_length < 1):
         raise OneiroError(f"the episode length cannot be {episode_length!r}", "give a whole number of steps from 1")
-    local, options = _descend(locate(path)), Options(split, episode_length)
+    local, options = _descend(locate(path)), Options(split, episode_length, fps)
     with reading(local):
         found = ((name, import_module(f"oneiro.data.formats.{name}").recognise(local, options)) for name in _FORMATS)
         layout, reader = next(((name, reader) for name, reader in found if reader is not None), ("", None))
@@ -124,6 +131,8 @@ def open_dataset(
         if getattr(options, option) is not None and layout not in takers:
             words = option.replace("_", " ")
             raise OneiroError(f"{local} is {reader.about.format}, which takes no {words}", "leave that setting out")
+    if fps and (reader.about.fps or 0) > fps:
+        warn(f"{local} keeps its {reader.about.fps:g} frames a second, since only plain video files are thinned")
     dataset = Dataset(local, reader)
     if skip_bad:
         dataset._skip_bad()

@@ -25,6 +25,8 @@ class Options:
     """Which of a dataset's named splits to read; by default `train`, or all where it has no such split."""
     episode_length: int | None = None
     """Where a file does not mark time limits, the steps after which an episode is cut."""
+    fps: float | None = None
+    """The most frames a second that are read from a video file."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ class Summary(NamedTuple):
 class Reader(Protocol):
     """Opening one reads an index at most. A fault in one episode waits for `read`, so that it can be skipped.
 
-    The optional `summaries()` returns every episode's `Summary` from the index, without reading the episodes.
+    The optional `summaries()` returns every episode's `Summary` from the index, without reading the episodes, and
+    `rates()` the frames a second of some of them, where those may differ.
     """
 
     @property

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from oneiro.core.settings import Count, Fraction, Names
+from oneiro.core.settings import Count, Fraction, Names, Positive
 
 # A folder called 2024 arrives from YAML as a number.
 _Path = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, PathLike) or type(v) is int else v)]
@@ -32,3 +32,5 @@ class DataSettings:
     """Which of the dataset's named splits to read; by default `train`, if it has one."""
     episode_length: Count | None = None
     """The steps after which an episode is cut, in files that do not mark time limits."""
+    fps: Positive | None = None
+    """Video files that are faster are thinned to this many frames a second, so that a step is as long in all."""

@@ -15,6 +15,8 @@ from oneiro.envs.settings import EnvSettings
 from oneiro.runs import recorded_spaces
 from oneiro.runs.recording import recorded_env
 
+_LIKE_RATES = 1.1
+
 
 @dataclass(frozen=True)
 class Intake:
@@ -26,11 +28,16 @@ class Intake:
     """The same, in the environment that was recorded if the dataset names it."""
 
 
-def take_in(data: DataSettings, env: EnvSettings, codec: Codec | None) -> Intake:
-    """Read recordings in the spaces of `codec`, or else in their own."""
-    dataset = open_dataset(data.path, split=data.split, episode_length=data.episode_length)
+def take_in(data: DataSettings, env: EnvSettings, codec: Codec | None, *, own_actions: bool = False) -> Intake:
+    """Read recordings in the spaces of `codec`, or else in their own. With `own_actions`, their actions always are."""
+    dataset = open_dataset(data.path, split=data.split, episode_length=data.episode_length, fps=data.fps)
     sample, about, recorded = typical(dataset), dataset.about, recorded_env(dataset.about)
-    if about.env and recorded.action_repeat != env.action_repeat and (codec or env.action_repeat > 1):
+    if (
+        about.env
+        and recorded.action_repeat != env.action_repeat
+        and (codec or env.action_repeat > 1)
+        and not own_actions
+    ):
         raise OneiroError(
             f"{data.path} was recorded with an action repeat of {recorded.action_repeat}, not {env.action_repeat}",
             f"they fit only a run with env.action_repeat={recorded.action_repeat}",
@@ -49,7 +56,7 @@ def take_in(data: DataSettings, env: EnvSettings, codec: Codec | None) -> Intake
         seeing = Codec(space, recorded_spaces.NO_ACTION, env)
 
     cache = _decoded(dataset, sample, data, seeing, env)
-    if codec is None:
+    if codec is None or own_actions:
         stated = about.action_space is not None and cache.prev_action
         actions = about.action_space if stated else recorded_spaces.action_space(cache.prev_action)
         codec = Codec(seeing.observations.space, actions, env)  # type: ignore[arg-type]
@@ -66,8 +73,8 @@ def take_in(data: DataSettings, env: EnvSettings, codec: Codec | None) -> Intake
     recordings = Recordings(cache, codec.spec, to_action, cache.episodes)
     if data.unlabelled:
         with blaming("data.unlabelled"):
-            video = open_dataset(data.unlabelled)
-        plain = DataSettings(path=data.unlabelled, skip_bad=data.skip_bad)
+            video = open_dataset(data.unlabelled, fps=data.fps)
+        plain = DataSettings(path=data.unlabelled, skip_bad=data.skip_bad, fps=data.fps)
         recordings = recordings.with_unlabelled(_decoded(video, typical(video), plain, seeing, env))
     return Intake(recordings, codec, env, original)
 
@@ -76,5 +83,13 @@ def _decoded(dataset: Dataset, sample: Episode, data: DataSettings, seeing: Code
     with blaming(data.path):
         converters = recorded_spaces.converters(seeing, env, sample, data.keys)
     sources = {key: source for key, (source, _) in converters.items()}
-    reading = [to_json(seeing.observations.space), sources, data.split, data.episode_length]
-    return cached(dataset, converters, [*reading, env.resize, env.grey, env.images], skip_bad=data.skip_bad)
+    reading = [to_json(seeing.observations.space), sources, data.split, data.episode_length, data.fps]
+    cache = cached(dataset, converters, [*reading, env.resize, env.grey, env.images], skip_bad=data.skip_bad)
+    if 0 < (short := int((cache.episodes["rows"] < 2).sum())) < len(cache.episodes):
+        warn(f"{short:,} of {len(cache.episodes):,} episodes in {data.path} have one frame only, and are left out")
+    if not data.fps and (rates := dataset.rates()) and max(rates) > _LIKE_RATES * min(rates):
+        warn(
+            f"the videos in {data.path} run at {min(rates):.3g} to {max(rates):.3g} frames a second, so a step "
+            f"is longer in some than in others; data.fps={min(rates):.3g} would make them alike"
+        )
+    return cache
