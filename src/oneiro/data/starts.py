@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from oneiro.core.spec import Spec
+from oneiro.core.spec import ModelSpec, Spec
 from oneiro.core.step import Array, Step
 from oneiro.data.recordings import Recordings
 from oneiro.data.replay import Ring
@@ -51,6 +51,13 @@ def recorded_starts(recordings: Recordings, context: int) -> Starts:
         offset = random.permutation(max(1, seen[episode[0]] - context + 1))[:COUNT]
     rows = recordings.read(np.resize(episode, len(offset)), offset, context)._replace(extras={})
     return Starts(rows, np.int32(max(1, recordings.episodes["rows"].max() - 1)))
+
+
+def prompted_starts(recordings: Recordings, spec: ModelSpec, longest: Array) -> Starts:
+    """Return the final frames of each episode. Where the model needs actions that they lack, that is one frame."""
+    seen = recordings.seen[:COUNT]
+    context = min(spec.context, seen.min()) if recordings.recorded.actions or spec.actions != "real" else 1
+    return Starts(recordings.read(np.arange(len(seen)), seen - context, context)._replace(extras={}), longest)
 
 
 def stored_starts(arrays: dict[str, np.ndarray], spec: Spec) -> Starts:

@@ -17,6 +17,7 @@ from oneiro.envs.mirror import Mirror
 from oneiro.models import rollouts
 
 _decode = jax.jit(rollouts.decoded)
+_A_LIST = "a history is a list of them"
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,18 @@ class Model:
         self.action_space = codec.actions.space
 
     def start(self) -> Any:
-        """Return the state at one of the real episode starts that are stored with the model."""
+        """Return the state at one of the real episode starts that are stored with the model, or at its prompt."""
         choice = self._random.integers(len(self._starts.first))
         return self._observe(self._model.initial(1), jax.tree.map(lambda x: x[choice][:, None], self._starts))
 
     def encode(self, observations: Sequence[Any], actions: Sequence[Any] = ()) -> Any:
-        """Return the state after a history: observations from an episode's start on, and the actions between them."""
+        """Return the state after a history: observations from an episode's start on, and the actions between them.
+
+        A model with latent actions infers them, so it needs none.
+        """
         observations, actions = _listed(observations, "observations"), _listed(actions, "actions")
+        if self._model.spec.actions == "latent":
+            actions = actions or [0] * (len(observations) - 1)
         if len(observations) != len(actions) + 1:
             raise OneiroError(
                 f"a history cannot have {len(observations)} observations and {len(actions)} actions",
@@ -62,13 +68,25 @@ class Model:
         # Row by row, so that no length of history needs a compilation of its own.
         for obs, action in zip(observations, taken, strict=True):
             first = np.array([stacked is None])
-            stacked = self._codec.stack(
-                stacked, checked_observation(self._codec, obs, "a history is a list of them"), first
-            )
+            stacked = self._codec.stack(stacked, checked_observation(self._codec, obs, _A_LIST), first)
             row = Step(stacked, action, np.zeros(1, np.float32), first, no, no, {})
             with naming_absent_keys():
                 state = self._observe(state, jax.tree.map(lambda x: x[None], row))
         return state
+
+    def infer_actions(self, observations: Sequence[Any]) -> list[int]:
+        """Return the latent action that leads from each observation to the next."""
+        if self._model.spec.actions != "latent":
+            raise OneiroError("this world model has no latent actions to infer", "train one that has, such as genie")
+        frames = [checked_observation(self._codec, obs, _A_LIST) for obs in _listed(observations, "observations")]
+        if len(frames) < 2:
+            return []
+        # Later frames change nothing, so padding lets a few compilations serve every length.
+        padded = frames + frames[-1:] * (2 ** (len(frames) - 1).bit_length() - len(frames))
+        obs = jax.tree.map(lambda *column: np.stack(column), *padded)
+        with naming_absent_keys():
+            (actions,) = rollouts.with_own_actions(self._model, Step(obs, {}, 0, 0, 0, 0, {})).prev_action.values()
+        return np.asarray(actions)[1 : len(frames), 0].tolist()
 
     def step(self, state: Any, action: Any) -> tuple[Any, float, float]:
         """Return the state that an action leads to, the reward paid there, and the probability that it is terminal."""

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 from jax import lax
 
 from oneiro.core.errors import OneiroError
@@ -23,6 +24,20 @@ class Prediction(NamedTuple):
 def require_decoder(model: WorldModel) -> None:
     if not hasattr(model, "decode"):
         raise OneiroError("this world model has no decoder, so it predicts no observations", "use one that has")
+
+
+def with_own_actions(model: Any, rows: Step) -> Step:
+    """Return (time, batch) rows with the actions that a model takes. Latent ones are inferred from the frames."""
+    if model.spec.actions != "latent":
+        return rows
+    return rows._replace(
+        prev_action={key: np.pad(x, ((1, 0), (0, 0))) for key, x in _inferred(model, rows.obs).items()}
+    )
+
+
+@jax.jit
+def _inferred(model: Any, obs: dict[str, Array]) -> Action:
+    return model.infer_actions(obs)
 
 
 def decoded(model: Any, state: PyTree) -> dict[str, Array]:

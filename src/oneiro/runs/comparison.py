@@ -11,7 +11,7 @@ from oneiro.core.interfaces import Policy, Source, WorldModel
 from oneiro.core.spec import Field
 from oneiro.core.step import Step
 from oneiro.data.recordings import Recordings
-from oneiro.models.rollouts import decoded, encode, require_decoder, rollout
+from oneiro.models.rollouts import decoded, encode, require_decoder, rollout, with_own_actions
 from oneiro.numerics.trees import swap_axes
 from oneiro.runs.checkpoints import Checkpoint
 from oneiro.runs.evidence import open_goal_env
@@ -93,7 +93,7 @@ def _dream(model: WorldModel, rows: Step, context: int, key: jax.Array) -> tuple
         row = jax.tree.map(lambda x, time=time: x[time : time + 1], rows)
         state = encode(model, state, row, jax.random.fold_in(key, time))
         seen.append(decode(model, state))
-    actions = jax.tree.map(lambda x: x[context:], rows.prev_action)
+    actions = jax.tree.map(lambda x: x[context:], with_own_actions(model, rows).prev_action)
     _, future = rollout(model, state, actions, jax.random.fold_in(key, context))
     obs = jax.tree.map(lambda later, *earlier: np.concatenate([earlier, later]), future.obs, *seen)
     return obs, np.concatenate([np.full_like(rows.reward[:context], np.nan), future.reward])

@@ -7,7 +7,6 @@ from oneiro.core.errors import warn
 from oneiro.envs.settings import EnvSettings
 from oneiro.models.dream import Dream
 from oneiro.runs.run import CheckpointChoice, RunFiles
-from oneiro.runs.states import state_shapes
 
 
 class _DreamSuite:
@@ -18,22 +17,23 @@ class _DreamSuite:
     def names(self) -> Sequence[str]:
         return []
 
-    def make(self, name: str, checkpoint: CheckpointChoice = "best") -> Dream:
+    def make(self, name: str, checkpoint: CheckpointChoice = "best", prompt: str | None = None) -> Dream:
         files = RunFiles(name)
-        model, starts = files.world_model(files.checkpoint(checkpoint))
+        model, starts = files.world_model(files.checkpoint(checkpoint), prompt)
         if not model.spec.predicts_reward:
             warn(f"the recordings that {name} learned from had no rewards, so its dream pays none")
-        return Dream(model, files.codec, starts)
+        return Dream(model, files.model_codec, starts)
 
     def reference(self, name: str, settings: EnvSettings) -> EnvSettings:
         """Return the environment that the model learned from, seen as the model saw it and then as `settings` say.
 
-        Where that has no id, or shows an actor more than the model has, the dream's own id stands for it.
+        Where that has no id, takes other actions, or shows an actor more than the model has,
+        the dream's own id stands for it.
         """
         files = RunFiles(name)
         real = files.recipe.original_env
-        model = files.model_of(state_shapes(files.recipe.learner, files.setup))
-        if real.id is None or not set(files.codec.spec.public.obs) <= set(model.spec.obs):
+        is_whole = set(files.codec.spec.public.obs) <= set(files.model_spec.obs)
+        if real.id is None or files.has_latent_actions or not is_whole:
             real = replace(real, id=settings.id, kwargs=settings.kwargs, time_limit=None)
         return replace(
             real,

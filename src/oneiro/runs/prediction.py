@@ -12,9 +12,10 @@ from oneiro.core.interfaces import PyTree, WorldModel
 from oneiro.core.spec import Field
 from oneiro.core.step import Step
 from oneiro.data.recordings import Recordings
-from oneiro.models.rollouts import encode, require_decoder, rollout
+from oneiro.models.rollouts import encode, require_decoder, rollout, with_own_actions
 from oneiro.numerics.similarity import SSIM_WINDOW, ssim
 from oneiro.numerics.trees import swap_axes
+from oneiro.runs.action_maps import mapping_quality
 from oneiro.runs.network_measures import Judge, joined_reports
 
 CONTEXT, HORIZON, WINDOWS = 4, 15, 256
@@ -35,7 +36,10 @@ def prediction_quality(
     windows: int = WINDOWS,
     judges: Sequence[Judge] = (),
 ) -> dict[str, Any]:
-    """Show the model `context` rows of some windows, then only their actions. Every list has one entry a horizon."""
+    """Show the model `context` rows of some windows, then only their actions. Every list has one entry a horizon.
+
+    Latent actions are inferred from the real frames.
+    """
     require_decoder(model)
     seen, spec, random = recordings.seen, recordings.spec, np.random.default_rng(0)
     if seen.max() < 2:
@@ -58,7 +62,7 @@ def prediction_quality(
         found = _outcomes(dream, future) | _similarities(pictures, guesses, real)
         for judge in judges:
             judge.add({name: {k: x[k][:, :count] for k in pictures} for name, x in (guesses | {"real": real}).items()})
-        if model.spec.actions == "real" and recordings.recorded.actions:
+        if model.spec.actions == "latent" or (model.spec.actions == "real" and recordings.recorded.actions):
             order = random.permutation(horizon * _AT_ONCE).reshape(horizon, _AT_ONCE)
             shuffled = {name: x.reshape(-1, *x.shape[2:])[order] for name, x in future.prev_action.items()}
             guesses["shuffled"] = spec.newest_frame(rollout(model, state, shuffled, key)[1].obs)
@@ -72,6 +76,8 @@ def prediction_quality(
     tables = {name_pair: np.concatenate(each, 1) for name_pair, each in parts.items()}
     lists = _observation_lists(tables) | _outcome_lists(model, recordings, tables, context, windows)
     report = {"windows": len(episode), "context": context, "horizon": list(range(1, horizon + 1))}
+    if model.spec.actions == "latent" and recordings.recorded.actions:
+        report["latent_actions"] = mapping_quality(model, recordings)
     return report | {name: _plain(values) for name, values in lists.items()} | joined_reports(judges)
 
 
@@ -90,7 +96,7 @@ def _groups(
     for start in range(0, len(episode), _AT_ONCE):
         # The last group is filled up, so that nothing is compiled twice.
         group, count = np.arange(start, start + _AT_ONCE) % len(episode), min(_AT_ONCE, len(episode) - start)
-        rows = swap_axes(recordings.read(episode[group], offset[group], context + horizon))
+        rows = with_own_actions(model, swap_axes(recordings.read(episode[group], offset[group], context + horizon)))
         past, future = (jax.tree.map(lambda x, part=part: x[part], rows) for part in np.s_[:context, context:])
         seeing, dreaming = jax.random.split(jax.random.key(start))
         yield count, past, future, encode(model, model.initial(_AT_ONCE), past._replace(extras={}), seeing), dreaming

@@ -11,12 +11,15 @@ import numpy as np
 
 from oneiro.agents.agent import Agent
 from oneiro.agents.rescaled import rescaled
-from oneiro.core.errors import OneiroError, suggest
+from oneiro.core.errors import OneiroError, blaming, suggest
 from oneiro.core.interfaces import Generator, Policy, PyTree, Recorded, Setup, WorldModel
 from oneiro.core.products import main_product
 from oneiro.core.settings import build, dump
 from oneiro.core.spaces import Choices, from_json
-from oneiro.data.starts import Starts, stored_starts
+from oneiro.core.spec import ModelSpec
+from oneiro.data.recordings import Recordings
+from oneiro.data.settings import DataSettings
+from oneiro.data.starts import Starts, prompted_starts, stored_starts
 from oneiro.envs.codec import Codec
 from oneiro.envs.make import Factory
 from oneiro.envs.settings import EnvSettings
@@ -25,7 +28,9 @@ from oneiro.models.model import Model
 from oneiro.nn.vision_transformer import VisionTransformer
 from oneiro.numerics.trees import fill_tree
 from oneiro.runs import folder
+from oneiro.runs.action_maps import ActionMap, action_map
 from oneiro.runs.checkpoints import Checkpoint, Checkpoints
+from oneiro.runs.data_intake import take_in
 from oneiro.runs.evaluation import require_spec
 from oneiro.runs.features import features
 from oneiro.runs.machine import configure_jax
@@ -38,6 +43,7 @@ from oneiro.runs.storage import read_json
 from oneiro.runs.task_agent import TaskAgent
 from oneiro.runs.yaml_files import read_yaml
 
+PathLike = str | os.PathLike[str]
 CheckpointChoice = str | int
 """`best`, `latest`, a step, or the name of a stage for the checkpoint at its end."""
 _SAMPLING = ("guidance", "sampler", "sampling_steps")
@@ -112,7 +118,24 @@ class RunFiles:
             )
         return self.recipe.learner.world_model(state)
 
-    def world_model(self, checkpoint: Checkpoint) -> tuple[WorldModel, Starts]:
+    @functools.cached_property
+    def model_spec(self) -> ModelSpec:
+        return self.model_of(state_shapes(self.recipe.learner, self.setup)).spec
+
+    @property
+    def has_latent_actions(self) -> bool:
+        return hasattr(self.recipe.learner, "world_model") and self.model_spec.actions == "latent"
+
+    @property
+    def model_codec(self) -> Codec:
+        """The spaces in which the world model is steered."""
+        if not self.has_latent_actions:
+            return self.codec
+        actions: gymnasium.Space = gymnasium.spaces.Discrete(self.model_spec.action[0].classes[0])
+        return Codec(self.codec.observations.space, actions, self.recipe.env)
+
+    def world_model(self, checkpoint: Checkpoint, prompt: PathLike | None = None) -> tuple[WorldModel, Starts]:
+        """The starts are those that were stored, or those of a `prompt`: a picture, a clip, or a folder of them."""
         model = self.model_of(self.state(checkpoint))
         if "starts" not in checkpoint.stores:
             path = folder.shown(self.path)
@@ -120,7 +143,16 @@ class RunFiles:
                 f"the world model of {path} had seen nothing by step {checkpoint.ledger.steps:,}",
                 f"choose a later checkpoint, or train on with `oneiro resume {path}`",
             )
-        return model, stored_starts(checkpoint.stores["starts"], self.codec.spec)
+        starts = stored_starts(checkpoint.stores["starts"], self.codec.spec)
+        if prompt is not None:
+            with blaming("the prompt"):
+                starts = prompted_starts(self.recordings(prompt), model.spec, starts.longest)
+        return model, starts
+
+    def recordings(self, path: PathLike) -> Recordings:
+        """Read all of any recordings, as the run sees its own."""
+        data = build(DataSettings, {"path": path, "fps": self.recipe.data and self.recipe.data.fps}, prefix="data.")
+        return take_in(data, self.recipe.original_env, self.codec, own_actions=self.has_latent_actions).recordings
 
     def generator(self, checkpoint: Checkpoint, **changes: Any) -> Generator:
         """`changes` replace the algorithm's settings."""
@@ -227,10 +259,25 @@ class Run:
         kind = Agent if in_task or is_plain else functools.partial(TaskAgent, task)
         return kind(policy, files.codec, files.recipe.env, seed, needs_mask=needs_mask)
 
-    def world_model(self, *, checkpoint: CheckpointChoice = "best", seed: int | None = None) -> Model:
-        """Return the world model of a checkpoint. It draws what it is unsure of from a stream that `seed` fixes."""
-        model, starts = self._files.world_model(self._files.checkpoint(checkpoint))
-        return Model(model, self._files.codec, starts, seed)
+    def world_model(
+        self, *, checkpoint: CheckpointChoice = "best", seed: int | None = None, prompt: PathLike | None = None
+    ) -> Model:
+        """Return the world model of a checkpoint. It draws what it is unsure of from a stream that `seed` fixes.
+
+        With a `prompt`, it starts from that picture, from the end of that clip, or from any in that folder.
+        """
+        model, starts = self._files.world_model(self._files.checkpoint(checkpoint), prompt)
+        return Model(model, self._files.model_codec, starts, seed)
+
+    def action_map(
+        self, data: PathLike, *, checkpoint: CheckpointChoice = "best", seed: int | None = None
+    ) -> ActionMap:
+        """Learn what the world model's latent actions stand for, from recordings that have the real ones."""
+        files = self._files
+        if files.model_spec.actions != "latent":
+            raise OneiroError(f"{folder.shown(files.path)} has no latent actions to map", "train genie for that")
+        model, _ = files.world_model(files.checkpoint(checkpoint))
+        return action_map(model, files.recordings(data), seed)
 
     def sample(
         self,
