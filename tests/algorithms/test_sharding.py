@@ -17,9 +17,9 @@ from oneiro.envs.make import open_env
 from oneiro.envs.settings import EnvSettings
 from oneiro.numerics.sharding import in_shares, replicate
 from oneiro.runs.machine import make_mesh
-from oneiro.runs.run import files_of
 from tests.algorithms.device_work import heavy_programs, multiplications
 from tests.algorithms.quick import OFFLINE, ONLINE, QUICK
+from tests.runs.outcome import assert_alike
 
 _WITHOUT_GRADIENTS = {"jerk"}
 _CHANGES = {"go-explore": {"robustify": 0.7}}
@@ -48,13 +48,6 @@ def train_and_count(*arguments, **trainer):
     programs = {}
     run = train(*arguments, lambda now: programs.update(heavy_programs() if now.fraction >= 1 else {}), **trainer)
     return run, programs
-
-
-def assert_alike(run, other):
-    assert run.steps == other.steps
-    found, expected = (files_of(each).checkpoint("latest").stores["state"] for each in (run, other))
-    for name, x in expected.items():
-        np.testing.assert_allclose(found[name], x, rtol=1e-3, atol=2e-4, err_msg=name)
 
 
 @pytest.mark.parametrize(("name", "source"), list(cases()))

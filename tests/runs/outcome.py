@@ -2,7 +2,10 @@
 
 import json
 
+import numpy as np
+
 import oneiro
+from oneiro.runs.run import files_of
 
 
 def outcome(run):
@@ -16,6 +19,14 @@ def outcome(run):
         "metrics": [{k: v for k, v in json.loads(line).items() if not k.startswith("time/")} for line in lines],
         "evidence": run.evidence,
     }
+
+
+def assert_alike(run, other):
+    """Assert that the latest states of two runs are equal within rounding."""
+    assert run.steps == other.steps
+    found, expected = (files_of(each).checkpoint("latest").stores["state"] for each in (run, other))
+    for name, x in expected.items():
+        np.testing.assert_allclose(found[name], x, rtol=1e-3, atol=2e-4, err_msg=name)
 
 
 def contents(folder):
