@@ -32,6 +32,9 @@ Overrides = Annotated[
 
 
 Data = Annotated[str | None, typer.Option(metavar="DATASET", help="Use these recordings instead of playing.")]
+Prompt = Annotated[
+    str | None, typer.Option(metavar="PICTURE|CLIP|FOLDER", help="Dream on from this, in place of a real start.")
+]
 
 
 def _print_version(asked: bool) -> None:
@@ -135,14 +138,16 @@ def dream(
     env: Env = None,
     data: Data = None,
     checkpoint: Annotated[str, typer.Option(metavar="best|latest|STEP|STAGE", help="Which model dreams.")] = "best",
+    prompt: Prompt = None,
     json: Json = False,
 ) -> None:
     """Show real episodes beside what a run's world model imagines.
 
     Both get the same actions. Images come with their difference, other observations as a plot.
+    From a --prompt there is nothing real to show, so each action is held in a panel of its own.
     """
     options = {"episodes": episodes, "context": context, "steps": steps, "seed": seed}
-    respond(json, "dreaming", "dream", run, out, env, data, checkpoint, options)
+    respond(json, "dreaming", "dream", run, out, env, data, checkpoint, options, prompt)
 
 
 @app.command()
@@ -196,9 +201,10 @@ def play(
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback gets a token.")] = "127.0.0.1",
     browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
     env: Env = None,
+    prompt: Prompt = None,
 ) -> None:
     """Watch agents in a browser, take the controls, and step into their dreams."""
-    respond(False, "playing", "play", path, host, port, browser, env)
+    respond(False, "playing", "play", path, host, port, browser, env, prompt)
 
 
 app.command()(sweep)
