@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,6 +14,9 @@ from oneiro.numerics.schedules import Schedule
 from oneiro.runs import folder
 from oneiro.runs.evaluation import require_spec
 from oneiro.runs.feed import Feed
+from oneiro.runs.hosts.launch import Job, on_hosts
+from oneiro.runs.hosts.party import Party
+from oneiro.runs.hosts.settings import take_hosts
 from oneiro.runs.ledger import Ledger
 from oneiro.runs.lifecycle import complete
 from oneiro.runs.logs.relays import require_log_extras
@@ -69,15 +73,21 @@ def start_run(
     if path:
         folder.refuse_occupied(path)
     callbacks = _listed(callbacks)
+    overrides, hosts = take_hosts(overrides)
     overrides, factory = _take_factory(overrides)
     recipe = startable(overlay(load_sheet("recipe", name), overrides), factory)
     home = Path(name).absolute().parent if (Path(name).parent / "run.json").exists() else None
-    with (
-        open_rig(recipe, factory, home, new_folder=path or Path("runs").absolute()) as rig,
-        stop_requests(supervision.stop) as stop,
-        folder.create(path, _run_name(name, recipe), rig.recipe, rig.codec, **_details(rig)) as path,
-    ):
-        return complete(RunFiles(path, factory), rig, None, stop, callbacks, quiet, supervision)
+    job = Job(recipe, factory, home, path or Path("runs").absolute(), is_new=True)
+
+    def lead(party: Party | None, supervision: Supervision) -> Run:
+        with (
+            open_rig(recipe, factory, home, new_folder=job.folder, party=party) as rig,
+            stop_requests(supervision.stop) as stop,
+            folder.create(path, _run_name(name, recipe), rig.recipe, rig.codec, **_details(rig)) as made,
+        ):
+            return complete(RunFiles(made, factory), rig, None, stop, callbacks, quiet, supervision)
+
+    return on_hosts(hosts, job, supervision, lead)
 
 
 def startable(sheet: Sheet, factory: Factory | None = None) -> Recipe:
@@ -102,11 +112,18 @@ def continue_run(
     supervision: Supervision = UNSUPERVISED,
 ) -> Run:
     files, callbacks = files_of(run), _listed(callbacks)
+    overrides, hosts = take_hosts(overrides)
     overrides, factory = _take_factory(overrides, files.recipe.env.id)
-    factory = factory or files.factory
+    folder.refuse_edits(files.path, files.info, files.recipe)
+    job = Job(_anchored(amend(files.recipe, overrides)), factory or files.factory, files.path, files.path, is_new=False)
+    return on_hosts(hosts, job, supervision, partial(_lead_on, files, job, callbacks, quiet))
+
+
+def _lead_on(
+    files: RunFiles, job: Job, callbacks: list[Callback], quiet: bool, party: Party | None, supervision: Supervision
+) -> Run:
+    recipe, factory = job.recipe, job.factory
     with folder.hold(files.path):
-        folder.refuse_edits(files.path, files.info, files.recipe)
-        recipe = _anchored(amend(files.recipe, overrides))
         require_log_extras(recipe.trainer)
         never_saved = not files.checkpoints.steps() and not read_metrics(files.path)
         checkpoint = None if never_saved else files.checkpoints.latest(with_replay=True)
@@ -118,7 +135,10 @@ def continue_run(
                 if has_env
                 else OneiroError("this run has no environment", "start a new one to add it")
             )
-        with open_rig(recipe, factory, files.path, is_new=never_saved) as rig, stop_requests(supervision.stop) as stop:
+        with (
+            open_rig(recipe, factory, files.path, is_new=never_saved, party=party) as rig,
+            stop_requests(supervision.stop) as stop,
+        ):
             if checkpoint and recipe.is_offline:
                 cast(Feed, rig.source).check(checkpoint.stores["lanes"])
             require_spec(recipe.env.id or "the environment", rig.codec.spec, files.codec.spec)
@@ -173,7 +193,7 @@ def _absolute(path: str) -> str:
 def _details(rig: Rig) -> dict[str, Any]:
     recorded = rig.source.setup.recorded
     origin = {"started_from": rig.inherited.origin} if rig.inherited else {}
-    return {"has_env": rig.has_env, "recorded": recorded and asdict(recorded)} | origin
+    return {"has_env": rig.has_env, "hosts": rig.hosts, "recorded": recorded and asdict(recorded)} | origin
 
 
 def _take_factory(overrides: Mapping[str, Any], known_id: str | None = None) -> tuple[dict[str, Any], Factory | None]:
