@@ -130,7 +130,7 @@ class _Relay:
         self.watch()
 
     def kill(self) -> None:
-        if self._process:
+        if self._process and self.is_alive:
             with contextlib.suppress(OSError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
