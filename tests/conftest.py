@@ -7,7 +7,7 @@ import pytest
 
 # Compiled programs are shared between tests and their subprocesses, but kept out of the user's own cache.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache" / "xdg")
-os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 # MuJoCo chooses how to draw when it is first imported, which a test may do before any adapter has.
 os.environ.setdefault("MUJOCO_GL", "osmesa" if ctypes.util.find_library("OSMesa") else "disable")

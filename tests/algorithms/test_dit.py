@@ -227,6 +227,7 @@ def test_the_default_patch_suits_the_picture(shape, patch):
         ({}, setup_of((61, 63, 3)), r"env.resize to \[60, 64\]"),
         ({"heads": 5}, setup_of((8, 8, 3)), "algo.heads to 4 or 8"),
         ({"width": 50, "heads": 3}, setup_of((8, 8, 3)), "with 3 heads, set it to 48"),
+        ({"label_dropout": 0}, setup_of((8, 8, 3), classes=2), "algo.guidance=1"),
         ({}, setup_of((4,)), "learns from pictures"),
         ({}, setup_of((8, 8, 3), (8, 8, 3)), "algo.inputs=key0"),
         ({}, setup_of((8, 8, 6), frames=2), "env.frame_stack"),

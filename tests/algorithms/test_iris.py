@@ -1,13 +1,16 @@
 import dataclasses
 import math
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import oneiro
 from oneiro import OneiroError
 from oneiro.agents.model_fitting import weighed
+from oneiro.agents.part_fitting import Fit
 from oneiro.algorithms.iris import IRIS
 from oneiro.core.interfaces import Setup
 from oneiro.core.spec import Field, Spec
@@ -119,7 +122,7 @@ def test_the_perceptual_loss_compares_each_frame_of_a_stack_on_pixels_from_0_to_
         assert copy.shape[1:] == (4, 6, 3)
         return real[..., 0].mean((1, 2))
 
-    monkeypatch.setattr("oneiro.algorithms.iris.load_perceptual", {"weights": distance}.get)
+    monkeypatch.setattr("oneiro.nn.perceptual.load_perceptual", {"weights": distance}.get)
     image, algorithm = Field("image", "image", (4, 6, 6)), dataclasses.replace(TINY, perceptual="weights")
     algorithm = dataclasses.replace(algorithm, perceptual_weight=3)
     model = random_model(algorithm, Setup(Spec((image,), (ACTION,)), lanes=1))
@@ -157,3 +160,17 @@ def test_the_agent_acts_on_reconstructions_of_the_current_frame():
 def test_sizes_that_do_not_fit_are_refused_with_the_nearest_that_do(settings, fix):
     with pytest.raises(OneiroError, match=fix):
         jax.eval_shape(lambda key: dataclasses.replace(TINY, **settings).init(SETUP, key), KEY)
+
+
+def test_missing_perceptual_weights_are_named_in_full_before_a_folder_is_made():
+    with pytest.raises(OneiroError, match=f"no weights at {Path.cwd() / 'vgg'}"):
+        oneiro.train("iris", env="compiled:Catch-v0", algo={"perceptual": "vgg"}, out="run")
+    assert not Path("run").exists()
+
+
+def test_the_held_out_loss_needs_no_perceptual_weights_and_drops_nothing():
+    def held_out_loss(algorithm):
+        state, rows = Fit(MODEL, {}, KEY), examples(random_rows(LANES, 4)).rows
+        return jax.jit(algorithm.offline().validate, static_argnums=3)(state, rows, KEY, SETUP)["loss"]
+
+    assert held_out_loss(dataclasses.replace(TINY, perceptual="absent", dropout=0.5)) == held_out_loss(TINY)

@@ -113,7 +113,7 @@ def test_a_modulated_block_starts_as_the_identity_and_is_its_equations():
     np.testing.assert_allclose(call(block, x, condition)[1], y, atol=1e-5)
 
 
-@pytest.mark.skipif(jax.default_backend() != "gpu", reason="the fused kernel needs a GPU")
+@pytest.mark.skipif(jax.default_backend() != "gpu", reason="the fused kernel needs a GPU, and JAX_PLATFORMS=cuda")
 @pytest.mark.parametrize("length", [16, 51, 340])
 @pytest.mark.parametrize("causal", [False, True])
 def test_fused_attention_and_its_gradient_equal_the_plain_form(causal, length):

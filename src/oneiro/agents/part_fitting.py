@@ -97,6 +97,9 @@ class PartFitting:
     """An `OfflineAlgorithm`."""
 
     family: Family
+    measured: Family | None = None
+    """The one whose losses `validate` reports, if not `family`."""
+    loss_ranks_checkpoints: bool = True
 
     def init(self, setup: Setup, key: Array) -> Fit:
         key, model_key = jax.random.split(key)
@@ -130,7 +133,8 @@ class PartFitting:
 
     def validate(self, state: Fit, rows: Step, key: Array, setup: Setup) -> Metrics:
         batch = weighed(rows, jax.random.split(key, len(rows.first)))
-        return {"loss": sum(part.loss(state.model, batch)[0] for part in self.family.parts().values())}
+        parts = (self.measured or self.family).parts().values()
+        return {"loss": sum(part.loss(state.model, batch)[0] for part in parts)}
 
 
 def named_for(part: str, metrics: Metrics) -> Metrics:

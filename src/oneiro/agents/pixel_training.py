@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, ClassVar, NamedTuple
 
@@ -62,7 +62,7 @@ class PixelTraining(abc.ABC):
     warmup_updates: Whole = 50
     """Updates over which each network's learning rate rises from 0."""
     max_grad_norm: Positive = 10.0
-    """The global norm that the actor-critic's gradients are clipped to."""
+    """The global norm that the actor-critic's gradients are clipped to, and in IRIS each other network's."""
     entropy_weight: Scheduled = 0.01
     """The weight of the policy's entropy, a bonus that keeps it exploring."""
     memory: Memory = "none"
@@ -117,7 +117,8 @@ class PixelTraining(abc.ABC):
 
     def image_spec(self, setup: Setup) -> ModelSpec:
         """Return the spec of a model of one image."""
-        return image_spec(setup, self.inputs, self.model_context, type(self).__name__)
+        spec = image_spec(setup, self.inputs, self.model_context, type(self).__name__)
+        return replace(spec, reward_signs=self.clip_rewards)
 
     def init(self, setup: Setup, key: Array) -> Imaginer:
         key, fit_key, trunk_key, network_key = jax.random.split(key, 4)

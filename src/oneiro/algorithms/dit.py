@@ -107,6 +107,10 @@ class DiT:
 
     def init(self, setup: Setup, key: Array) -> Learner:
         assert setup.recorded is not None
+        if setup.recorded.classes and not self.label_dropout and self.guidance != 1:
+            raise OneiroError(
+                "guidance needs some pictures without their class", "set algo.guidance=1, or algo.label_dropout above 0"
+            )
         field, (key, network_key) = self._picture(setup), jax.random.split(key)
         sizes = {
             "patch_size": self._patch(field.shape),

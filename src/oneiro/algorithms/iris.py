@@ -1,7 +1,7 @@
 """IRIS: frames become tokens, a transformer predicts them, and an agent learns from the frames that it imagines."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, ClassVar, Literal
 
@@ -11,12 +11,12 @@ from jaxtyping import Array
 from pydantic import Field
 
 from oneiro.agents.model_fitting import Examples
-from oneiro.agents.part_fitting import Descent, Part
+from oneiro.agents.part_fitting import Descent, Part, PartFitting
 from oneiro.agents.pixel_policy import Trunk
 from oneiro.agents.pixel_training import PixelTraining
 from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import Metrics, Setup
-from oneiro.core.settings import NOT_BOOLEAN, Count, Fraction, NonNegative
+from oneiro.core.settings import NOT_BOOLEAN, Count, Fraction, NonNegative, Pretrained
 from oneiro.core.spec import ModelSpec
 from oneiro.models.iris.autoencoders import ConvAutoencoder, PatchAutoencoder
 from oneiro.models.iris.dynamics import Design, Dynamics, Sizes
@@ -24,7 +24,7 @@ from oneiro.models.iris.model import TokenModel
 from oneiro.models.iris.tokenizer import Tokenizer, fitting_patch
 from oneiro.models.rewards import RewardCode
 from oneiro.nn.image_conv import Images
-from oneiro.nn.perceptual import frame_distance
+from oneiro.nn.perceptual import frame_distance, load_perceptual
 from oneiro.nn.quantiser import Quantiser
 from oneiro.nn.transformer import Dropout
 from oneiro.nn.trunks import PatchEncoder, PoolingEncoder
@@ -104,7 +104,7 @@ class IRIS(PixelTraining):
     """The loss on each pixel. Without a perceptual loss, the absolute error tends to erase small objects."""
     commitment_weight: NonNegative = 0.25
     """The weight of the loss that draws the convolutions' output to its code."""
-    perceptual: str | None = None
+    perceptual: Pretrained | None = None
     """The pretrained network of a perceptual loss, as `hf://owner/name`, a folder or a file; with null, none."""
     perceptual_weight: NonNegative = 1.0
     """The weight of that loss."""
@@ -140,6 +140,14 @@ class IRIS(PixelTraining):
     """Frames that a dream begins from, and that it keeps whenever it has filled `sequence_length`."""
     actor_channels: Annotated[tuple[Count, ...], Field(min_length=1)] | None = None
     """The channels of the actor-critic's convolutions, each followed by pooling; with null, a layer on patches."""
+
+    def fetch(self) -> None:
+        if self.perceptual and self.perceptual_weight:
+            load_perceptual(self.perceptual)
+
+    def offline(self) -> PartFitting:
+        """A blurrier tokenizer's tokens are easier to predict, so the held-out loss cannot choose a checkpoint."""
+        return PartFitting(self, replace(self, perceptual=None, dropout=0), loss_ranks_checkpoints=False)
 
     def new_model(self, setup: Setup, key: Array) -> TokenModel:
         if self.context >= self.sequence_length:

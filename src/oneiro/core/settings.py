@@ -4,9 +4,10 @@ import dataclasses
 import functools
 import typing
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, PydanticSerializationError
 
 from oneiro.core.errors import OneiroError, nearest
@@ -31,6 +32,10 @@ Positive = Annotated[float, Field(gt=0), NOT_BOOLEAN]
 NonNegative = Annotated[float, Field(ge=0), NOT_BOOLEAN]
 Fraction = Annotated[float, Field(ge=0, le=1), NOT_BOOLEAN]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Pretrained = Annotated[
+    str, AfterValidator(lambda name: name if name.startswith("hf://") else str(Path(name).expanduser().absolute()))
+]
+"""Where weights are: on the Hub, or at a path, which is kept in a form that holds from any working folder."""
 
 # What other libraries call our settings. Spelling alone would never suggest these.
 _OTHER_NAMES = {

@@ -117,6 +117,8 @@ class ModelSpec:
     predicts_end: bool = True
     context: int = 1
     """How many rows it should observe before it is asked to predict."""
+    reward_signs: bool = False
+    """Whether it predicts only the sign of a reward, which is then not in the task's units."""
 
 
 def is_privileged(key: str) -> bool:
