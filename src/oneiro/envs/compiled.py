@@ -80,7 +80,7 @@ class CompiledEnv:
     def _restart(self, state: PyTree, ended: Bool[Array, " lanes"], seeds: Array) -> PyTree:
         """Most steps start no episode, and drawing every lane's start state would cost more than the step itself."""
         if not getattr(self.simulator, "heavy", False):
-            return lax.cond(ended.any(), lambda: where_lanes(ended, self._start(seeds), state), lambda: state)
+            return lax.cond(_anywhere(ended), lambda: where_lanes(ended, self._start(seeds), state), lambda: state)
 
         # A CPU gains nothing from resetting lanes together, and pays in full for every spare place.
         places = 1 if jax.default_backend() == "cpu" else -(-self.lanes // _RESET_TURNS)
@@ -129,6 +129,15 @@ class CompiledEnv:
         elif self.codec.observed_mask.keys:
             extras["action_mask"] = self.codec.observed_mask(frame, step.last, jnp)
         return Position(state, step._replace(obs=self.codec.stack(stacked, frame, step.first, jnp), extras=extras))
+
+
+@jax.custom_batching.custom_vmap
+def _anywhere(flags: Array) -> Array:
+    """Like `any`, but over all seeds under `vmap`, where a condition for each seed would run both branches."""
+    return flags.any()
+
+
+_anywhere.def_vmap(lambda _size, _batched, flags: (_anywhere(flags), False))
 
 
 def where_lanes(condition: Bool[Array, "*lanes"], chosen: PyTree, other: PyTree) -> PyTree:

@@ -30,6 +30,9 @@ Seating = Callable[[Rig, PyTree], Seat]
 _COPIES = 4
 """Of all that a run holds: in the batch, as its result, with the run for a checkpoint, and room to work."""
 
+_ON_A_CORE = 4
+"""XLA spreads small products over a CPU's cores badly, so there the batch is cut into blocks that run side by side."""
+
 _stack = jax.jit(lambda trees: jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees))
 _pick = jax.jit(lambda batch, place: jax.tree.map(lambda x: x[place], batch))
 
@@ -45,7 +48,7 @@ def can_join(rig: Rig) -> bool:
 def run_together(size: int, runs: Mapping[int, Callable[[Seating], Result]]) -> dict[int, Result]:
     """Call each function with what seats its run at that place among `size`, and return their results."""
     cohort = _Cohort(size, set(runs))
-    with ThreadPoolExecutor(len(runs)) as threads:
+    with cohort.launchers, ThreadPoolExecutor(len(runs)) as threads:
         results = {place: threads.submit(cohort.attend, place, run) for place, run in runs.items()}
     return {place: result.result() for place, result in results.items()}
 
@@ -59,9 +62,12 @@ class _Cohort:
         self._waiting: dict[int, _Member] = {}
         self._inside: dict[int, _Member] = {}
         """Those whose latest arrays are in the batch."""
-        self._batch: PyTree = None
+        self._blocks: dict[int, PyTree] = {}
+        """The parts of the batch that hold any run, by their first place."""
+        self.launchers = ThreadPoolExecutor(size)
         self._first: Rig | None = None
         self._works: dict[str, Work] = {}
+        self._compiled: set[Work] = set()
 
     def attend(self, place: int, run: Callable[[Seating], Result]) -> Result:
         with self.turn:
@@ -79,10 +85,10 @@ class _Cohort:
         """Wait for the others, so that one run's evidence is not counted in their training time."""
         self._dismiss(place)
         self.turn.wait_for(lambda: not self._expected)
-        self._batch, self._inside = None, {}
+        self._blocks, self._inside = {}, {}
 
     def arrays_of(self, place: int) -> PyTree:
-        return _pick(self._batch, place)
+        return _pick(self._blocks[place - place % self._width], place % self._width)
 
     def _seat(self, place: int, rig: Rig, state: PyTree) -> Seat:
         source: Any = rig.source
@@ -91,6 +97,8 @@ class _Cohort:
             return Alone(rig, state)
         if self._first is None:
             self._first, options = rig, dict(source.setup.compiler_options)
+            blocks = -(-self.size // _ON_A_CORE) if jax.default_backend() == "cpu" else 1
+            self._width = -(-self.size // blocks)
             self._program = jax.jit(
                 lambda work, *arrays: jax.vmap(partial(source.traced, work))(*arrays),
                 static_argnums=0,
@@ -128,18 +136,28 @@ class _Cohort:
         self.turn.notify_all()
 
     def _advance(self, work: Work, group: dict[int, "_Member"]) -> dict[int, Any]:
-        filled = [group.get(place) or group[min(group)] for place in range(self.size)]
+        spare, width = group[min(group)], self._width
+        starts = sorted({place - place % width for place in group})
+        filled = {start: [group.get(start + offset, spare) for offset in range(width)] for start in starts}
         if group.keys() != self._inside.keys():
             for member in self._inside.values():
                 member.fetch()
-            self._batch = _stack([member.fetch() for member in filled])
+            self._blocks = {start: _stack([member.fetch() for member in filled[start]]) for start in starts}
         self._inside = group
         for member in group.values():
             member.let_go()
-        *self._batch, fetched = self._program(work, *self._batch, np.float32([member.progress for member in filled]))
-        leaves, structure = jax.tree.flatten(fetched)
-        leaves = [np.asarray(leaf) for leaf in leaves]
-        return {place: structure.unflatten([leaf[place] for leaf in leaves]) for place in group}
+
+        def launch(start: int) -> dict[int, PyTree]:
+            progress = np.array([member.progress for member in filled[start]], np.float32)
+            *self._blocks[start], fetched = self._program(work, *self._blocks[start], progress)
+            leaves, structure = jax.tree.flatten(jax.tree.map(np.asarray, fetched))
+            return {start + offset: structure.unflatten([x[offset] for x in leaves]) for offset in range(width)}
+
+        # Launched at once, the first calls would each compile the program.
+        apply: Any = self.launchers.map if work in self._compiled else map
+        answers = {place: answer for block in apply(launch, starts) for place, answer in block.items()}
+        self._compiled.add(work)
+        return {place: answers[place] for place in group}
 
 
 class _Member:

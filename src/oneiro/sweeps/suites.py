@@ -43,7 +43,7 @@ BENCHMARKS = {
     "atari57": Benchmark("atari", lambda: sorted(ATARI_57)),
     "bsuite": Benchmark("bsuite", lambda: [name for name in SUITES["bsuite"].names() if "/" in name]),
     "dmc": Benchmark("dmc", lambda: CONTROL_20),
-    "dmlab30": Benchmark("dmlab", lambda: SUITES["dmlab"].names()),
+    "dmlab30": Benchmark("dmlab", lambda: [name for name in SUITES["dmlab"].names() if not name.endswith("_test")]),
     "procgen": Benchmark("procgen", lambda: SUITES["procgen"].names()),
 }
 

@@ -1,0 +1,1 @@
+from tests.runs.fixtures import toy_algorithm  # noqa: F401
