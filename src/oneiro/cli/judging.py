@@ -44,6 +44,7 @@ def evaluate(run: str, checkpoint: str, playing: dict[str, Any], *measuring: dic
             f"{report['episodes']:,} {which}episode{'s' * (report['episodes'] != 1)}{describe_measures(report)}",
         ),
         *network_rows(report),
+        *_latent_rows(report.get("latent_actions")),
         *_probe_rows(report.get("probe")),
     ]
     if returns := report.get("returns"):
@@ -57,6 +58,17 @@ def evaluate(run: str, checkpoint: str, playing: dict[str, Any], *measuring: dic
             ("length", "{dream_length:.4g} in the dream and {real_length:.4g} for real".format(**returns)),
         ]
     return Answer(answer, "\n\n".join(filter(None, [table(rows), prediction_table(report)])))
+
+
+def _latent_rows(found: dict[str, Any] | None) -> list[tuple[str, str]]:
+    if not found:
+        return []
+    meanings = ", ".join(f"{latent} → {real}" for latent, real in enumerate(found["real_actions"]))
+    score = "balanced accuracy {balanced_accuracy:.1%} on {tested_steps:,} other steps; by chance {chance:.1%}"
+    return [
+        ("latent actions", f"{meanings}, as {found['labelled_steps']:,} labelled steps have it"),
+        ("", score.format(**found)),
+    ]
 
 
 def _probe_rows(probe: dict[str, Any] | None) -> list[tuple[str, str]]:

@@ -83,8 +83,9 @@ def unseen(files: RunFiles, checkpoint: Checkpoint, data: Any = None) -> tuple[R
             "leave out --data to play its agent",
         )
     chosen, own = data_settings(files, data), recipe.data
-    recordings = take_in(chosen, recipe.original_env, files.codec).recordings
-    if (needed := files.setup.recorded) and needed.actions and not recordings.recorded.actions:
+    is_latent = files.has_latent_actions
+    recordings = take_in(chosen, recipe.original_env, files.codec, own_actions=is_latent).recordings
+    if (needed := files.setup.recorded) and needed.actions and not (recordings.recorded.actions or is_latent):
         raise OneiroError(f"these recordings have no actions, and {path} needs them", "use recordings that have")
     if recordings.episodes["rows"].max() < 2 and not learns_from_stills(recipe.learner):
         raise OneiroError(f"{chosen.path} holds single frames, so there is nothing to predict")
@@ -109,7 +110,7 @@ def data_settings(files: RunFiles, data: Any) -> DataSettings:
     given = dict(data) if isinstance(data, Mapping) else {} if data is None else {"path": data}
     own = dump(files.recipe.data) if files.recipe.data else {}
     is_same_path = bool(own) and _is_same(str(given.get("path", own["path"])), own["path"])
-    kept = {name: value for name, value in own.items() if is_same_path or name in ("keys", "skip_bad")}
+    kept = {name: value for name, value in own.items() if is_same_path or name in ("keys", "skip_bad", "fps")}
     return build(DataSettings, kept | given | {"unlabelled": None}, prefix="data.")
 
 
