@@ -34,6 +34,7 @@ _PUBLISHED: dict[str, Any] = {
     "predictor_layers": 12,
     "predictor_width": 384,
     "initial_deviation": 0.02,
+    "context_limits": (0.04, 0.3),
     "crop_area": (0.3, 1.0),
     "batch_size": 2048,
     "reference_batch_size": 2048,
@@ -103,11 +104,11 @@ class IJEPA:
     """The key of the picture to learn from, if recordings have several."""
     patch_size: Count | None = None
     """The side of the square that a token stands for. By default it is the largest that leaves 16 tokens."""
-    layers: Count = 3
+    layers: Count = 2
     """The encoder's transformer blocks."""
     width: Count = 64
     """The size of its tokens, and so of a picture's features."""
-    heads: Count = 4
+    heads: Count = 2
     """Attention heads, in the encoder and in the predictor."""
     predictor_layers: Count = 2
     """The predictor's transformer blocks."""
@@ -123,16 +124,16 @@ class IJEPA:
     """The range of its height over its width."""
     context_area: _Shares = (0.85, 1.0)
     """The range of the context block's share of the picture, before the targets are taken out of it."""
-    context_limits: _Shares = (0.04, 0.3)
+    context_limits: _Shares = (0.04, 0.45)
     """The least and the greatest share of the patches in a context. With fewer the blocks are laid again, and of
     more a random choice is kept."""
     crop_area: _Shares = (1.0, 1.0)
     """The range of the share of a picture that is cut out and enlarged, before all else."""
-    batch_size: Annotated[Count, Field(ge=8)] = 64
+    batch_size: Annotated[Count, Field(ge=8)] = 32
     """Pictures in each update. Fewer than 8 could not show a collapse."""
-    reference_batch_size: Count = 64
+    reference_batch_size: Count = 32
     """The batch that `learning_rate` is meant for. The rate is multiplied by `batch_size` over this."""
-    learning_rate: Scheduled = Schedule(start=2e-3, end=1e-5, shape="cosine", warmup=0.1)  # noqa: RUF009
+    learning_rate: Scheduled = Schedule(start=3e-3, end=1e-5, shape="cosine", warmup=0.1)  # noqa: RUF009
     """AdamW's step size."""
     warmup_from: Fraction = 0.2
     """The share of its peak from which the rate warms up."""
@@ -140,7 +141,7 @@ class IJEPA:
     """AdamW's, on matrices alone."""
     max_grad_norm: Positive | None = None
     """The gradient's norm is clipped to this."""
-    average_decay: Annotated[Scheduled, AfterValidator(_at_most_one)] = Schedule(start=0.98, end=1.0)  # noqa: RUF009
+    average_decay: Annotated[Scheduled, AfterValidator(_at_most_one)] = Schedule(start=0.95, end=1.0)  # noqa: RUF009
     """The share of the target encoder that an update keeps. The rest comes from the context encoder."""
 
     def offline(self) -> Self:
