@@ -56,6 +56,9 @@ def take_in(data: DataSettings, env: EnvSettings, codec: Codec | None, *, own_ac
         seeing = Codec(space, recorded_spaces.NO_ACTION, env)
 
     cache = _decoded(dataset, sample, data, seeing, env)
+    if codec and not own_actions and codec.actions.space == recorded_spaces.NO_ACTION:
+        # A run that learned without actions has no use for any.
+        cache = replace(cache, prev_action={}) if any(x.any() for x in cache.prev_action.values()) else cache
     if codec is None or own_actions:
         stated = about.action_space is not None and cache.prev_action
         actions = about.action_space if stated else recorded_spaces.action_space(cache.prev_action)

@@ -22,6 +22,8 @@ class _DreamSuite:
         model, starts = files.world_model(files.checkpoint(checkpoint), prompt)
         if not model.spec.predicts_reward:
             warn(f"the recordings that {name} learned from had no rewards, so its dream pays none")
+        if model.spec.reward_signs:
+            warn(f"{name} learned only the signs of rewards, so its dream pays from -1 to 1 a step")
         return Dream(model, files.model_codec, starts)
 
     def reference(self, name: str, settings: EnvSettings) -> EnvSettings:

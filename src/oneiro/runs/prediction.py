@@ -59,7 +59,7 @@ def prediction_quality(
         dream, real = rollout(model, state, future.prev_action, key)[1], spec.newest_frame(future.obs)
         last = {name: x[-1:] for name, x in spec.newest_frame(past.obs).items()}
         guesses = {"model": spec.newest_frame(dream.obs), "last": last, "median": median}
-        found = _outcomes(dream, future) | _similarities(pictures, guesses, real)
+        found = _outcomes(model, dream, future) | _similarities(pictures, guesses, real)
         for judge in judges:
             judge.add({name: {k: x[k][:, :count] for k in pictures} for name, x in (guesses | {"real": real}).items()})
         if model.spec.actions == "latent" or (model.spec.actions == "real" and recordings.recorded.actions):
@@ -146,10 +146,14 @@ def _observation_lists(tables: Tables) -> dict[str, Any]:
     return lists
 
 
-def _outcomes(dream: Any, future: Step) -> Tables:
+def _outcomes(model: WorldModel, dream: Any, future: Step) -> Tables:
     guessed = {("reward", "model"): dream.reward, ("end", "model"): dream.end}
-    real = {("reward", "real"): future.reward, ("end", "real"): future.terminal}
+    real = {("reward", "real"): _as_predicted(model, future.reward), ("end", "real"): future.terminal}
     return guessed | real | {("reached", "real"): ~future.extras["padding"]}
+
+
+def _as_predicted(model: WorldModel, rewards: np.ndarray) -> np.ndarray:
+    return np.sign(rewards) if model.spec.reward_signs else rewards
 
 
 def _outcome_lists(
@@ -162,7 +166,9 @@ def _outcome_lists(
         real = tables["reward", "real"]
         lists["reward_error"] = np.abs(tables["reward", "model"] - real).mean(1)
         lists["baseline_reward_error"] = np.abs(real - np.median(real)).mean(1)
-        classes |= {"reward": values} if len(values := np.unique(rewards)) <= _MOST_REWARDS else {}
+        classes |= (
+            {"reward": values} if len(values := np.unique(_as_predicted(model, rewards))) <= _MOST_REWARDS else {}
+        )
     if not classes:
         return lists
 
@@ -172,7 +178,7 @@ def _outcome_lists(
     episode, lead = spread_over(room, windows, np.random.default_rng(1))
     offset = records["rows"][episode] - context - lead - 1
     for count, _, future, state, key in _groups(model, recordings, episode, offset, context, horizon):
-        found = _outcomes(rollout(model, state, future.prev_action, key)[1], future)
+        found = _outcomes(model, rollout(model, state, future.prev_action, key)[1], future)
         groups.append({name: np.asarray(x)[:, :count] for name, x in found.items()})
     for kind, values in classes.items():
         wanted = ((kind, "model"), (kind, "real"), ("reached", "real"))
