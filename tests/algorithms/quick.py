@@ -8,7 +8,7 @@ from oneiro.core.registry import ALGORITHMS
 ONLINE = [name for name in ALGORITHMS.names() if not getattr(ALGORITHMS[name], "needs_data", False)]
 OFFLINE = [name for name in ALGORITHMS.names() if hasattr(ALGORITHMS[name], "offline")]
 
-_SLOW_TO_COMPILE = {"diamond", "dit", "dreamer-v3", "iris"}
+_SLOW_TO_COMPILE = {"diamond", "dit", "dreamer-4", "dreamer-v3", "genie", "i-jepa", "iris"}
 _SHARING_A_LOOP = {"a2c", "mappo", "sac", "td3"}
 
 
@@ -66,6 +66,7 @@ QUICK = {
         "capacity": 3000,
     },
     "go-explore": {"lanes": 4, "explore_length": 20},
+    "i-jepa": {"layers": 1, "width": 16, "heads": 2, "predictor_layers": 1, "predictor_width": 8, "batch_size": 8},
     "iql": {"hidden": [32, 32], "batch_size": 32, "return_steps": 2},
     "iris": {
         "lanes": 16,

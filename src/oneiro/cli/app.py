@@ -93,7 +93,9 @@ def evaluate(
     data: Data = None,
     context: Annotated[int | None, typer.Option(metavar="N", help="With --data, rows seen first: 4.")] = None,
     horizon: Annotated[int | None, typer.Option(metavar="N", help="With --data, steps predicted: 15.")] = None,
-    samples: Annotated[int | None, typer.Option(metavar="N", help="With --data, the most windows: 256.")] = None,
+    samples: Annotated[
+        int | None, typer.Option(metavar="N", help="With --data, the most windows: 256; for a probe, pictures: 20,000.")
+    ] = None,
     networks: Annotated[
         list[str] | None,
         typer.Option("--network", metavar="hf://OWNER/NAME|PATH", help="Weights for perceptual and Fréchet distances."),
