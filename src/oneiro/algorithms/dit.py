@@ -19,6 +19,7 @@ from oneiro.core.step import Step
 from oneiro.models.dit.denoiser import NO_CLASS, Denoiser, Pictures
 from oneiro.models.dit.generator import GuidedGenerator
 from oneiro.nn.optimiser import Optimiser, OptimiserState
+from oneiro.nn.patches import only_picture
 from oneiro.numerics import ddpm
 from oneiro.numerics.schedules import Schedule, Scheduled, value_at
 
@@ -176,18 +177,7 @@ class DiT:
         return numbers * jnp.dtype(setup.precision).itemsize // setup.pieces
 
     def _picture(self, setup: Setup) -> spec.Field:
-        observed = setup.spec.select(self.inputs, "algo.inputs").obs
-        if not (pictures := [field for field in observed if field.kind == "image"]):
-            raise OneiroError(
-                f"dit learns from pictures, and these recordings have only {'; '.join(map(str, observed))}",
-                "give a folder of images, or record with env.pixels=true",
-            )
-        if len(pictures) > 1:
-            keys = [field.key for field in pictures]
-            raise OneiroError(f"dit draws one picture, not {', '.join(keys)}", f"choose, as in algo.inputs={keys[0]}")
-        if setup.spec.frames > 1:
-            raise OneiroError("dit draws single frames, not stacks of them", "leave env.frame_stack at 1")
-        return pictures[0]
+        return only_picture(setup.spec, self.inputs, "dit")
 
     def _patch(self, shape: tuple[int, ...]) -> int:
         # A token must carry all the noise of its patch through the network, and have room to compute besides.
