@@ -80,6 +80,8 @@ def _returns(
         raise OneiroError(
             f"{shown(model.path)} learned without rewards or actions, so no return can be dreamt", "name no agent"
         )
+    if world.spec.reward_signs:
+        warn(f"{shown(model.path)} dreams only the signs of rewards, so the gap holds only where all are -1, 0 or 1")
     goal = replace(agent.recipe.protocol, episodes=episodes or agent.recipe.protocol.episodes)
     policy = agent.policy(
         checkpoint if agent.path == model.path else agent.checkpoint("best"), greedy=goal.actions == "greedy"
