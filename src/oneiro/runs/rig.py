@@ -102,6 +102,8 @@ def open_rig(
         party.order("open")
     machine.configure_jax()
     suitability.check_kwargs(recipe)
+    if hasattr(recipe.algo, "fetch"):  # Pretrained weights that only training reads.
+        recipe.algo.fetch()
     settings = recipe.trainer
     mesh = machine.make_mesh(settings.devices)
     if settings.precision == "auto":

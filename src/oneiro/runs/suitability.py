@@ -40,6 +40,8 @@ def require_fitting_actions(recipe: Recipe, spec: Spec) -> None:
     classes = {name: ALGORITHMS[name] for name in ALGORITHMS.names()}
     able = [name for name, other in classes.items() if takes(other, spec) and hasattr(other, way)]
     able = [name for name in able if recipe.is_offline or not getattr(classes[name], "needs_data", False)]
+    if recipe.is_offline and hasattr(recipe.algo, "world_model"):
+        able = [name for name in able if hasattr(classes[name], "world_model")]
     raise OneiroError(
         f"{recipe.algo_name} takes only {' and '.join(action_kinds(recipe.algo))} actions, "
         f"and these are [{'; '.join(map(str, spec.action))}]",
