@@ -86,4 +86,7 @@ def _connect(hosts: Hosts, devices: int) -> None:
         cluster_detection_method="deactivate",
         coordinator_bind_address=coordinator if loopback else None,
     )
-    jax.devices()  # The hosts wait for each other in this, and not for long.
+    # Asking for the backend starts it. The hosts wait for each other in that, and not for long, so it comes now.
+    if jax.default_backend() == "gpu":
+        # GPUs share out the tuning of a program, so one that had it cached would leave the others waiting.
+        jax.config.update("jax_enable_compilation_cache", False)
