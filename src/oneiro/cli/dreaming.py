@@ -14,9 +14,10 @@ from oneiro.core.settings import Count, build
 from oneiro.data import video
 from oneiro.envs.seeds import BLOCK
 from oneiro.runs import comparison_pictures
-from oneiro.runs.comparison import Comparison, compare
+from oneiro.runs.checkpoints import Checkpoint
+from oneiro.runs.comparison import Comparison, compare, held_actions
 from oneiro.runs.folder import shown
-from oneiro.runs.run import checkpoint_choice, files_of
+from oneiro.runs.run import RunFiles, checkpoint_choice, files_of
 
 _FRAMES_A_SECOND = 10
 
@@ -30,13 +31,23 @@ class _Options:
 
 
 def dream(
-    run: str, out: str | None, env: str | None, data: str | None, checkpoint: str, options: dict[str, Any]
+    run: str,
+    out: str | None,
+    env: str | None,
+    data: str | None,
+    checkpoint: str,
+    options: dict[str, Any],
+    prompt: str | None = None,
 ) -> Answer:
     files, chosen = files_of(run), build(_Options, options, prefix="--")
     path = Path(out).expanduser() if out else shown(files.path) / "media" / "dream.mp4"
     video.check_destination(path)
     is_still = path.suffix.lower() == ".png"
     loaded = files.checkpoint(checkpoint_choice(checkpoint))
+    if prompt is not None:
+        if env or data:
+            raise OneiroError("--prompt stands in for real episodes", "leave out --env and --data")
+        return _from_prompt(files, loaded, prompt, path, chosen)
     episodes = compare(files, loaded, env=env, data=data, **vars(chosen) | ({"episodes": 1} if is_still else {}))
     if (longest := max(map(len, episodes))) <= chosen.context:
         raise OneiroError(
@@ -56,6 +67,20 @@ def dream(
         ("wrote", str(path)),
     ]
     return Answer(report, table(rows))
+
+
+def _from_prompt(files: RunFiles, checkpoint: Checkpoint, prompt: str, path: Path, chosen: _Options) -> Answer:
+    is_still = path.suffix.lower() == ".png"
+    dreams = held_actions(files, checkpoint, prompt, 1 if is_still else chosen.episodes, chosen.steps, chosen.seed)
+    frames = itertools.chain.from_iterable(map(comparison_pictures.panels, dreams))
+    video.write_frames(path, [comparison_pictures.strips(dreams[0])] if is_still else frames, _FRAMES_A_SECOND)
+    report = {"run": str(shown(files.path)), "out": str(path), "prompt": prompt, "episodes": len(dreams)}
+    rows = [
+        ("model", f"{report['run']} at step {checkpoint.ledger.steps:,}"),
+        ("imagined", f"{chosen.steps:,} steps from {prompt}, for each of {len(dreams[0])} actions"),
+        ("wrote", str(path)),
+    ]
+    return Answer(report | {"imagined_steps": chosen.steps * sum(map(len, dreams))}, table(rows))
 
 
 def _mean_errors(episodes: list[Comparison]) -> dict[str, float]:

@@ -22,10 +22,13 @@ _PORTS = range(8642, 8662)
 _LARGEST_MESSAGE = 2**14
 
 
-def play(path: str | None, host: str, port: int | None, browser: bool, env: str | None) -> Answer:
+def play(
+    path: str | None, host: str, port: int | None, browser: bool, env: str | None, prompt: str | None = None
+) -> Answer:
     root = locate(path) if path and path.startswith("hf://") else Path(path or ".").expanduser()
     if not root.exists():
         raise OneiroError(f"there is no {root}", suggest(str(root), map(str, root.parent.glob("*")), "check the path"))
+    prompt = prompt and str(locate(prompt))
     token = None if host in LOOPBACK else secrets.token_urlsafe(24)
     with _listen(host, port) as listener:
         name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
@@ -34,7 +37,7 @@ def play(path: str | None, host: str, port: int | None, browser: bool, env: str 
         if browser:
             threading.Thread(target=_open_browser, args=(address,), daemon=True).start()
         config = uvicorn.Config(
-            make_app(root, token=token, env=env),
+            make_app(root, token=token, env=env, prompt=prompt),
             log_level="error",
             ws_max_size=_LARGEST_MESSAGE,
             ws_per_message_deflate=False,

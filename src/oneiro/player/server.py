@@ -25,8 +25,8 @@ from oneiro.player.shelf import Shelf
 _STATIC = Path(__file__).with_name("static")
 
 
-def make_app(root: Path, *, token: str | None = None, env: str | None = None) -> Starlette:
-    """`env` replaces the environment of every run that is played."""
+def make_app(root: Path, *, token: str | None = None, env: str | None = None, prompt: str | None = None) -> Starlette:
+    """`env` replaces the environment of every run that is played, and `prompt` the starts of its dreams."""
     shelf, relay = Shelf(root), Relay()
 
     def dataset(query: Any) -> Dataset:
@@ -54,7 +54,8 @@ def make_app(root: Path, *, token: str | None = None, env: str | None = None) ->
             await refuse(socket, str(error))
             return
         checkpoint = socket.query_params.get("checkpoint", "best")
-        await relay.join(socket, {"run": str(run), "checkpoint": checkpoint, "env": env, "root": str(shelf.root)})
+        wanted = {"run": str(run), "checkpoint": checkpoint, "env": env, "prompt": prompt, "root": str(shelf.root)}
+        await relay.join(socket, wanted)
 
     @contextlib.asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:

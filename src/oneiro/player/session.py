@@ -48,7 +48,9 @@ class Session:
         self._rate = (
             min(60, max(2, natural / simulation.settings.action_repeat)) if simulation and natural else _DEFAULT_RATE
         )
-        self._mode = "both" if not theatre.policies and "both" in theatre.modes else theatre.modes[0]
+        # A model alone opens beside reality, or where only a person can steer it, in its dream.
+        liked = [] if theatre.policies else [mode for mode in ("both", "dream") if mode in theatre.modes]
+        self._mode = (liked or theatre.modes)[0]
         self._playing, self._human = True, self._needs_person()
         self._held, self._tapped, self._inputs, self._inputs_used = wire.Input("input"), set[str](), 0, 0
         self._panels, self._credit, self._changed, self._costly_stale = wire.Panels("panels"), _IN_FLIGHT, True, True

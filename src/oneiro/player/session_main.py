@@ -26,7 +26,7 @@ def serve(lines: "queue.Queue[bytes]", send: Callable[[bytes], None]) -> None:
     files = RunFiles(wanted["run"])
     checkpoint = files.checkpoint(checkpoint_choice(wanted["checkpoint"]))
     with (
-        open_theatre(files, checkpoint, wanted["env"], Path(wanted["root"])) as theatre,
+        open_theatre(files, checkpoint, wanted["env"], Path(wanted["root"]), wanted.get("prompt")) as theatre,
         contextlib.closing(Session(files, theatre, send)) as session,
     ):
         session.greet(checkpoint.ledger.steps)

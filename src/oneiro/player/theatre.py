@@ -113,15 +113,22 @@ def _think(policy: Policy, carry: PyTree, step: Step, seed: Array, elapsed: Arra
 
 
 @contextlib.contextmanager
-def open_theatre(files: RunFiles, checkpoint: Checkpoint, env: str | None, root: Path) -> Iterator[Theatre]:
-    """Open as much as there is of a run's world, model and agent. A model can dream without its simulator."""
+def open_theatre(
+    files: RunFiles, checkpoint: Checkpoint, env: str | None, root: Path, prompt: str | None = None
+) -> Iterator[Theatre]:
+    """Open as much as there is of a run's world, model and agent. A model can dream without its simulator.
+
+    With a `prompt`, there is only the dream that goes on from it.
+    """
     if (product := main_product(files.recipe.learner)).of_stills:
         raise OneiroError(f"this run {product.described}, and has nothing to play", product.use.format(run="RUN"))
     has_model = hasattr(files.recipe.learner, "world_model") and "starts" in checkpoint.stores
+    if prompt and not has_model:
+        raise OneiroError("this run has no world model, so it takes no prompt", "leave out --prompt")
     with contextlib.ExitStack() as stack:
         world, trouble = None, None
         try:
-            world = _open_world(files, checkpoint, env, root, stack)
+            world = None if prompt else _open_world(files, checkpoint, env, root, stack)
         except OneiroError as error:
             if not has_model:
                 raise
@@ -130,7 +137,7 @@ def open_theatre(files: RunFiles, checkpoint: Checkpoint, env: str | None, root:
         if files.has_agent:
             state = files.state(checkpoint)
             policies = {g: files.placed(files.recipe.learner.policy(state, greedy=g), codec) for g in (False, True)}
-        dreaming = Dreaming(*files.world_model(checkpoint), files.codec, codec) if has_model else None
+        dreaming = Dreaming(*files.world_model(checkpoint, prompt), files.codec, codec) if has_model else None
         theatre = Theatre(codec, world, dreaming, policies, files.recipe.protocol.actions == "greedy", trouble)
         if not theatre.modes:
             raise OneiroError(f"this run's model shows nothing, and {trouble}")

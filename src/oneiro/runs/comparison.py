@@ -1,4 +1,4 @@
-"""Real episodes beside what a run's world model imagines under the same actions."""
+"""Real episodes beside what a run's world model imagines under the same actions, or its actions beside each other."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,8 +7,9 @@ from functools import partial
 import jax
 import numpy as np
 
+from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import Policy, Source, WorldModel
-from oneiro.core.spec import Field
+from oneiro.core.spec import Field, Spec
 from oneiro.core.step import Step
 from oneiro.data.recordings import Recordings
 from oneiro.models.rollouts import decoded, encode, require_decoder, rollout, with_own_actions
@@ -17,6 +18,8 @@ from oneiro.runs.checkpoints import Checkpoint
 from oneiro.runs.evidence import open_goal_env
 from oneiro.runs.held_out import unseen
 from oneiro.runs.run import RunFiles
+
+_MOST_HELD = 18
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,29 @@ def compare(
             episode = jax.tree.map(lambda x, lane=lane, length=length: x[lane, :length], columns)
             comparisons.append(Comparison(fields, context, *episode))
     return comparisons[:episodes]
+
+
+def held_actions(
+    files: RunFiles, checkpoint: Checkpoint, prompt: str, episodes: int, steps: int, seed: int
+) -> list[dict[str, np.ndarray]]:
+    """For each start of a prompt, return the frames that follow while one action is held, by the action's name."""
+    model, starts = files.world_model(checkpoint, prompt)
+    require_decoder(model)
+    if not (pictures := [field.key for field in model.spec.obs if field.kind == "image"]):
+        raise OneiroError("this world model predicts no pictures to show", "leave out --prompt")
+    field, *others = model.spec.action
+    count = min(field.width, _MOST_HELD) if field.kind == "discrete" and field.size == 1 and not others else 1
+    actions = Spec((), model.spec.action).zero_action(count)
+    actions[field.key] += np.arange(count, dtype=np.int32).reshape(-1, *[1] * len(field.shape))
+    dreams = []
+    for start in np.roll(np.arange(len(starts.rows.first)), -seed)[:episodes]:
+        rows = jax.tree.map(lambda x, start=start: x[start][:, None].repeat(count, 1), starts.rows)
+        state = encode(model, model.initial(count), rows, key := jax.random.key(seed + len(dreams)))
+        future = rollout(model, state, jax.tree.map(lambda x: x[None].repeat(steps, 0), actions), key)[1]
+        shown, dreamt = (files.codec.spec.newest_frame(obs)[pictures[0]] for obs in (rows.obs, future.obs))
+        frames = np.concatenate([shown[-1:], dreamt]).swapaxes(0, 1)
+        dreams.append({f"action {index}" if count > 1 else "at rest": each for index, each in enumerate(frames)})
+    return dreams
 
 
 def _recorded(recordings: Recordings, episodes: int, length: int, seed: int) -> Iterator[Step]:

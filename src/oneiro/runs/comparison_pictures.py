@@ -13,7 +13,7 @@ from oneiro.runs.comparison import Comparison
 _PAPER, _INK, _BLUE, _ORANGE = "#ffffff", "#30323d", "#3b6fb6", "#d9822b"
 _MARGIN, _LABEL = 12, 28
 _TILE, _SMALL_TILE, _MOST_TILES = 256, 96, 14
-_MOST_CURVES = 11
+_MOST_CURVES, _MOST_PANELS = 11, 6
 
 
 def frames(episode: Comparison) -> Iterator[np.ndarray]:
@@ -28,46 +28,66 @@ def still(episode: Comparison) -> np.ndarray:
     return _one_above_another([*_filmstrips(episode), *plots])
 
 
+def panels(dreams: dict[str, np.ndarray]) -> Iterator[np.ndarray]:
+    """Yield pictures of several named clips side by side."""
+    names, size = list(dreams), _TILE // 2
+    for time in range(len(dreams[names[0]])):
+        tiles = {name: _tile(dreams[name][time], size) for name in names}
+        rows = (names[start : start + _MOST_PANELS] for start in range(0, len(names), _MOST_PANELS))
+        yield _one_above_another([_labelled({name: tiles[name] for name in row}) for row in rows])
+
+
+def strips(dreams: dict[str, np.ndarray]) -> np.ndarray:
+    """Return one row for each named clip, of which only the first frame was seen."""
+    return _one_above_another([_filmstrip(dreams, 1)])
+
+
 def _side_by_side(episode: Comparison, time: int) -> Iterator[Image.Image]:
+    labels = (f"real, step {time}", "reconstructed" if time < episode.context else "imagined", "difference")
     for key in _image_keys(episode):
-        tiles = _tiles(episode, key, time, _TILE)
-        width, height = tiles[0].size
-        picture, pen = _sheet(3 * width + 4 * _MARGIN, height + _LABEL + _MARGIN)
-        seeing = time < episode.context
-        labels = (f"real, step {time}", "reconstructed" if seeing else "imagined", "difference")
-        for index, (tile, label) in enumerate(zip(tiles, labels, strict=True)):
-            left = _MARGIN + index * (width + _MARGIN)
-            picture.paste(tile, (left, _LABEL))
-            pen.text((left, 5), label, _ORANGE if label == "imagined" else _INK, ImageFont.load_default(16))
-        yield picture
+        tiles = (_tile(frame, _TILE) for frame in _trio(episode, key, time))
+        yield _labelled(dict(zip(labels, tiles, strict=True)))
+
+
+def _labelled(tiles: dict[str, Image.Image]) -> Image.Image:
+    width, height = next(iter(tiles.values())).size
+    picture, pen = _sheet(len(tiles) * (width + _MARGIN) + _MARGIN, height + _LABEL + _MARGIN)
+    for index, (label, tile) in enumerate(tiles.items()):
+        left = _MARGIN + index * (width + _MARGIN)
+        picture.paste(tile, (left, _LABEL))
+        pen.text((left, 5), label, _ORANGE if label == "imagined" else _INK, ImageFont.load_default(16))
+    return picture
 
 
 def _filmstrips(episode: Comparison) -> Iterator[Image.Image]:
-    times = np.unique(np.linspace(0, len(episode) - 1, _MOST_TILES).round().astype(int))
-    font = ImageFont.load_default(14)
     for key in _image_keys(episode):
-        columns = [_tiles(episode, key, time, _SMALL_TILE) for time in times]
-        width, height = (side + 4 for side in columns[0][0].size)
-        picture, pen = _sheet(_SMALL_TILE + len(times) * width + _MARGIN, _LABEL + 3 * height + _MARGIN)
-        for row, label in enumerate(("real", "model", "difference")):
-            pen.text((_MARGIN, _LABEL + (row + 0.5) * height), label, _INK, font, anchor="lm")
-            for column, tiles in enumerate(columns):
-                picture.paste(tiles[row], (_SMALL_TILE + column * width, _LABEL + row * height))
+        clips = zip(("real", "model", "difference"), _trio(episode, key, np.s_[:]), strict=True)
+        yield _filmstrip(dict(clips), episode.context)
+
+
+def _filmstrip(clips: dict[str, np.ndarray], context: int) -> Image.Image:
+    clip, font = next(iter(clips.values())), ImageFont.load_default(14)
+    times = np.unique(np.linspace(0, len(clip) - 1, _MOST_TILES).round().astype(int))
+    width, height = (side + 4 for side in _tile(clip[0], _SMALL_TILE).size)
+    picture, pen = _sheet(_SMALL_TILE + len(times) * width + _MARGIN, _LABEL + len(clips) * height + _MARGIN)
+    for row, (label, clip) in enumerate(clips.items()):
+        pen.text((_MARGIN, _LABEL + (row + 0.5) * height), label, _INK, font, anchor="lm")
         for column, time in enumerate(times):
-            label, colour = (f"{time}, seen", _INK) if time < episode.context else (f"{time}", _ORANGE)
-            pen.text((_SMALL_TILE + column * width, 7), label, colour, font)
-        yield picture
+            picture.paste(_tile(clip[time], _SMALL_TILE), (_SMALL_TILE + column * width, _LABEL + row * height))
+    for column, time in enumerate(times):
+        label, colour = (f"{time}, seen", _INK) if time < context else (f"{time}", _ORANGE)
+        pen.text((_SMALL_TILE + column * width, 7), label, colour, font)
+    return picture
 
 
-def _tiles(episode: Comparison, key: str, time: int, size: int) -> list[Image.Image]:
+def _trio(episode: Comparison, key: str, time: int | slice) -> tuple[np.ndarray, ...]:
     real, imagined = episode.real[key][time], episode.imagined[key][time]
-    zoom = max(1, size // max(real.shape[:2]))
+    return real, imagined, np.abs(real.astype(np.int16) - imagined)
 
-    def tile(image: np.ndarray) -> Image.Image:
-        colours = image if image.shape[2] == 3 else image.mean(2)
-        return Image.fromarray(colours.astype(np.uint8).repeat(zoom, 0).repeat(zoom, 1))
 
-    return [tile(real), tile(imagined), tile(np.abs(real.astype(int) - imagined))]
+def _tile(image: np.ndarray, size: int) -> Image.Image:
+    zoom, colours = max(1, size // max(image.shape[:2])), image if image.shape[2] == 3 else image.mean(2)
+    return Image.fromarray(colours.astype(np.uint8).repeat(zoom, 0).repeat(zoom, 1))
 
 
 class _Plot:
