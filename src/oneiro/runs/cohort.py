@@ -7,7 +7,7 @@ copies in the empty places, so that a run's numbers never depend on which others
 
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, TypeVar
 
@@ -50,6 +50,8 @@ def run_together(size: int, runs: Mapping[int, Callable[[Seating], Result]]) -> 
     cohort = _Cohort(size, set(runs))
     with cohort.launchers, ThreadPoolExecutor(len(runs)) as threads:
         results = {place: threads.submit(cohort.attend, place, run) for place, run in runs.items()}
+        while wait(results.values(), timeout=0.2).not_done:
+            pass  # Only this thread runs signal handlers, and not while it is blocked.
     return {place: result.result() for place, result in results.items()}
 
 

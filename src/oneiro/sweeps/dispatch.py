@@ -14,6 +14,8 @@ from oneiro.sweeps.roster import Roster, cohorts
 
 Item = TypeVar("Item")
 
+_MOST_CHECKERS = 16
+
 
 def each(work: Callable[[Item], Any], items: Iterable[Item], width: int) -> list[Any]:
     """Call `work` on `width` items at a time. After an error, those that have not begun are dropped."""
@@ -32,7 +34,11 @@ class Dispatcher:
     def check(self, planned: list[Settings]) -> list[dict[str, Any]]:
         """Raise the first mistake in any of these trials, or else return what `vetting.describe` does."""
         labelled = [(self.roster.label(settings), settings) for settings in planned]
-        found = self._ask({"do": "describe", "recipe": self._recipe, "trials": labelled})
+        # Sharing the first check out also has the workers import JAX at the same time.
+        size = -(-len(planned) // (1 if self._joins else min(self.pool.width, _MOST_CHECKERS)))
+        parts = (labelled[start : start + size] for start in range(0, len(planned), size))
+        jobs = ({"do": "describe", "recipe": self._recipe, "trials": part} for part in parts)
+        found = [one for part in each(self._ask, jobs, self.pool.width) for one in part]
         kinds = {one["kind"]: trial for one, trial in zip(found, labelled, strict=True)}
         scored = self.request.options.search == "optuna"
 
