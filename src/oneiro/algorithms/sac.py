@@ -77,8 +77,10 @@ class SAC(OffPolicy):
         return self.new_learner(model, log_temperature, {"actor": (model.actor, log_temperature)}, setup, key)
 
     def learn(self, state: Learner, batch: Batch, setup: Setup, progress: Array) -> tuple[Learner, Array, Metrics]:
+        model, slow = state.model, state.slow_critic
+
         def next_value(batch: Batch) -> Float[Array, " batch"]:
-            model, slow, seen = state.model, state.slow_critic, batch.seen
+            seen = batch.seen
             behaviour = model.actor(model.critic, model.critic.encoder(seen.next_obs), seen.next_mask)
             return soft_value(slow, slow.encoder(seen.next_obs), behaviour, batch.next_noise, state.own)[0]
 
