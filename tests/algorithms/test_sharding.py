@@ -23,6 +23,7 @@ from tests.runs.outcome import assert_alike
 
 _WITHOUT_GRADIENTS = {"jerk"}
 _CHANGES = {"go-explore": {"robustify": 0.7}}
+_STEPS = {"dreamer-v3": 1500, "ppo": 1000}
 _BY_DEFAULT = {("ppo", "compiled"), ("ppo", "host"), ("dqn", "compiled"), ("bc", "data")}
 
 
@@ -36,7 +37,7 @@ def train(name, source, folder, callbacks=(), **trainer):
     if source == "data":
         given = {"data": record_for(name, folder / "data"), "steps": 10}
     else:
-        steps = 500 if hasattr(ALGORITHMS[name], "world_model") else 1800
+        steps = _STEPS.get(name, 500 if hasattr(ALGORITHMS[name], "world_model") else 1800)
         given = {"env": twins(name)[source == "host"], "steps": steps}
     algo, trainer = QUICK.get(name, {}) | _CHANGES.get(name, {}), {"eval_every": None, "eval_episodes": 2} | trainer
     return oneiro.train(name, **given, algo=algo, trainer=trainer, callbacks=callbacks, quiet=True)

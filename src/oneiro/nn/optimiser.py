@@ -65,12 +65,12 @@ class Optimiser:
         return stepped, OptimiserState(moments, scale, jnp.where(double, 0, finite_steps)), metrics
 
     def _gradient(self, loss: Loss, parameters: PyTree, batch: PyTree, scale: Array | float) -> tuple[PyTree, Metrics]:
-        def of_share(parameters: PyTree, share: PyTree) -> tuple[tuple[PyTree, Metrics], Metrics]:
+        def of_share(share: PyTree) -> tuple[tuple[PyTree, Metrics], Metrics]:
             gradient, metrics = self._accumulated(loss, parameters, share, scale)
             rows = {"rows": metrics.pop("rows")} if "rows" in metrics else {}
             return (gradient, metrics), rows
 
-        (gradient, metrics), rows = averaged_over_shares(of_share, parameters, batch, self.setup.mesh)
+        (gradient, metrics), rows = averaged_over_shares(of_share, batch, self.setup.mesh)
         return gradient, metrics | rows
 
     def _accumulated(

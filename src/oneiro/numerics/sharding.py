@@ -41,31 +41,38 @@ def own_copy(tree: PyTree, own: Mesh | None) -> PyTree:
 
 def in_shares(work: Callable[[PyTree], PyTree], batch: PyTree, mesh: Mesh | None) -> PyTree:
     """Return `work(batch)`, of which each device computes its share of axis 0. No example may depend on another."""
-    return averaged_over_shares(lambda _, share: (None, work(share)), None, batch, mesh)[1]
+    return averaged_over_shares(lambda share: (None, work(share)), batch, mesh)[1]
 
 
 def averaged_over_shares(
-    work: Callable[[PyTree, PyTree], tuple[PyTree, PyTree]], weights: PyTree, batch: PyTree, mesh: Mesh | None
+    work: Callable[[PyTree], tuple[PyTree, PyTree]], batch: PyTree, mesh: Mesh | None
 ) -> tuple[PyTree, PyTree]:
-    """As `in_shares`, for `work(weights, share)` that returns means over its share, and results for each example.
+    """As `in_shares`, for work that returns means over its share, and then results for each example.
 
     Left to itself, XLA repeats on every device whatever loops over the batch or merges it with another axis.
     """
     if mesh is None:
-        return work(weights, batch)
-    if spare := (size := len(jax.tree.leaves(batch)[0])) % mesh.size:
-        nearest = " or ".join(str(n) for n in (size - spare, size - spare + mesh.size) if n)
-        raise OneiroError(
-            f"a batch of {size} cannot be shared evenly by {mesh.size} devices",
-            f"choose settings that make it {nearest}",
-        )
+        return work(batch)
+    size = len(jax.tree.leaves(batch)[0])
+    require_even(size, mesh.size, f"a batch of {size}", "choose settings that make it")
+    # Traced inside `shard_map`, work could not index an array that it closes over. So it is traced here, as one call.
+    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct((size // mesh.size, *x.shape[1:]), x.dtype), batch)
+    program, results = jax.make_jaxpr(jax.jit(work), return_shape=True)(shapes)
 
-    def own_share(weights: PyTree, share: PyTree) -> tuple[PyTree, PyTree]:
-        means, each = work(weights, share)
+    def own_share(closed_over: PyTree, share: PyTree) -> tuple[PyTree, PyTree]:
+        leaves = jax.core.eval_jaxpr(program.jaxpr, closed_over, *jax.tree.leaves(share))
+        means, each = jax.tree.structure(results).unflatten(leaves)
         return lax.pmean(means, AXIS), each
 
     specs = (PartitionSpec(), PartitionSpec(AXIS))
-    return jax.shard_map(own_share, mesh=mesh, in_specs=specs, out_specs=specs, check_vma=False)(weights, batch)
+    return jax.shard_map(own_share, mesh=mesh, in_specs=specs, out_specs=specs, check_vma=False)(program.consts, batch)
+
+
+def require_even(count: int, devices: int, subject: str, remedy: str) -> None:
+    """Refuse a count that the devices cannot share. The nearest that they can follow the `remedy`."""
+    if spare := count % devices:
+        nearest = " or ".join(str(n) for n in (count - spare, count - spare + devices) if n)
+        raise OneiroError(f"{subject} cannot be shared evenly by {devices} devices", f"{remedy} {nearest}")
 
 
 def _regrouped(x: jax.Array, sharding: NamedSharding) -> jax.Array:

@@ -12,6 +12,7 @@ from oneiro.core.registry import ALGORITHMS
 from oneiro.core.spec import Spec
 from oneiro.envs.codec import Codec, is_unbounded
 from oneiro.envs.settings import EnvSettings, Problem
+from oneiro.numerics.sharding import require_even
 from oneiro.runs.recipe import Recipe
 
 
@@ -70,9 +71,7 @@ def warn_of_guesses(codec: Codec, settings: EnvSettings) -> None:
 
 
 def require_even_lanes(lanes: int, devices: int) -> None:
-    if spare := lanes % devices:
-        nearest = " or ".join(str(count) for count in (lanes - spare, lanes - spare + devices) if count)
-        raise OneiroError(f"{lanes} lanes cannot be shared evenly by {devices} devices", f"set algo.lanes to {nearest}")
+    require_even(lanes, devices, f"{lanes} lanes", "set algo.lanes to")
 
 
 def require_even_batches(recipe: Recipe, setup: Setup, devices: int) -> None:

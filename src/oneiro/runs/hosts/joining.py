@@ -61,7 +61,7 @@ def joint_setup(party: Party, recipe: Recipe, setup: Setup, recordings: Recordin
     chosen = [jax.local_devices(host)[: recipe.trainer.devices] for host in range(jax.process_count())]
     mesh = Mesh(np.array(chosen).ravel(), (AXIS,))
     # Devices allow each other half a minute to connect, and compiling a real program can differ by more than that.
-    greet = jax.jit(lambda x: averaged_over_shares(lambda _, share: (share, None), None, x, mesh))
+    greet = jax.jit(lambda x: averaged_over_shares(lambda share: (share, None), x, mesh))
     with party.computing():
         jax.block_until_ready(greet(np.zeros(mesh.size, np.float32)))
     return replace(setup, mesh=mesh)
