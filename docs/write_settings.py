@@ -12,6 +12,7 @@ from oneiro.envs.settings import EnvSettings
 from oneiro.envs.tasks.settings import Ending, Event, Level, Reward, Signal, Task
 from oneiro.numerics.schedules import Schedule
 from oneiro.runs.goal import Goal
+from oneiro.runs.hosts.settings import HostSettings
 from oneiro.runs.recipe import RunSettings, TrainerSettings
 
 PAGE = Path(__file__).with_name("settings.md")
@@ -42,6 +43,7 @@ def page() -> str:
         ("The environment", EnvSettings, "env."),
         ("The data", DataSettings, "data."),
         ("The trainer", TrainerSettings, "trainer."),
+        ("Hosts", HostSettings, "hosts."),
         ("The goal", Goal, "goal."),
         ("A task", Task, "task."),
         ("Signals", Signal, ""),

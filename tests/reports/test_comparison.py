@@ -42,7 +42,7 @@ def test_real_runs_are_ranked_by_their_evidence(run):
 def test_an_extended_run_is_grouped_by_its_new_budget(run):
     shutil.copytree(run, "longer")
     oneiro.resume("longer", steps=70, quiet=True)
-    assert set(groups(compare(".")["leaderboards"][0])) == {"toy steps=60", "toy steps=70 trainer.horizon=60"}
+    assert set(groups(compare(".")["leaderboards"][0])) == {"toy steps=60", "toy steps=70"}
 
 
 def test_a_run_whose_summary_lacks_its_free_settings_is_read_from_its_config(run):
@@ -180,6 +180,7 @@ def test_a_sweeps_trials_are_listed_even_without_a_folder(runs):
     data = compare("runs")
     assert statuses(data) == ends | {"a-0": "finished", "later": "missing"}
     assert data["leaderboards"][0]["groups"][0]["unscored"] == 4
+    assert compare(*sorted(Path("runs").iterdir())) == data
     Path("runs/sweep.json").write_text("[")
     assert statuses(compare("runs"))["sweep.json"] == "damaged"
 

@@ -1,11 +1,14 @@
 """How recordings are fitted to spaces."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
 from oneiro import Episode, OneiroError, OneiroWarning
 from oneiro.data.settings import DataSettings
+from oneiro.data.video import write_frames
 from oneiro.envs.codec import Codec
 from oneiro.envs.settings import EnvSettings
 from oneiro.runs.data_intake import take_in
@@ -99,3 +102,25 @@ def test_the_recorded_action_repeat_is_taken_over_or_insisted_on():
 def test_a_dataset_cannot_choose_a_module_for_a_run_to_import():
     about = {"observation_space": Box(-1, 1, (2,)), "env": {"id": "theirs:Env"}}
     assert intake([Episode({"obs": STATE})], about=about).original.id is None
+
+
+def test_videos_of_mixed_rates_are_reported_or_thinned_and_single_frames_are_counted():
+    frames = np.broadcast_to(8 * np.arange(30, dtype=np.uint8)[:, None, None, None], (30, 16, 16, 3))
+    for name, count, rate in (("a", 30, 30), ("b", 5, 10), ("c", 10, 25), ("d", 1, 10)):
+        write_frames(Path(f"clips/{name}.mp4"), frames[:count], rate)
+    with pytest.warns(OneiroWarning) as caught:
+        take_in(DataSettings(path="clips"), EnvSettings(), None)
+    assert [str(each.message).partition(",")[0] for each in caught] == [
+        "1 of 4 episodes in clips have one frame only",
+        "the videos in clips run at 10 to 30 frames a second",
+    ]
+    with pytest.warns(OneiroWarning, match="one frame only"):
+        cache = take_in(DataSettings(path="clips", fps=10), EnvSettings(), None).recordings.cache
+    assert np.rint(cache.obs["image"][:, 0, 0, 0] / 8).tolist() == [*range(0, 30, 3), *range(5), 0, 3, 5, 8, 0]
+
+
+def test_a_run_that_had_no_actions_ignores_those_of_other_recordings_unless_it_asks_for_their_own():
+    write("data", [Episode({"obs": STATE}, np.array([2, 0, 1]))])
+    given = (DataSettings(path="data"), EnvSettings(), Codec(Box(-1, 1, (2,)), Discrete(1), EnvSettings()))
+    assert not take_in(*given).recordings.recorded.actions
+    assert whole(take_in(*given, own_actions=True)).prev_action["action"][0, 1:].tolist() == [2, 0, 1]

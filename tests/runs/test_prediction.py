@@ -41,15 +41,19 @@ class Brightness(eqx.Module):
         return {"level": state[:, None], "image": image}
 
 
-def quality(bias, context=2, horizon=3, *, side=8, reach=20, chance=0.5, still=False):
+def quality(bias, context=2, horizon=3, *, side=8, reach=20, chance=0.5, still=False, signs=False):
     random, episodes = np.random.default_rng(0), []
     for _ in range(20):
         actions = (random.random(8) < chance).astype(int)
         level = 120 + np.cumsum([0, *(20 * actions - 10)]) * (not still)
         image = np.broadcast_to(level[:, None, None, None], (9, side, side, 3)).astype(np.uint8)
-        episodes.append(Episode({"image": image, "level": level[:, None] * 1.0}, actions, actions * 1.0))
+        episodes.append(Episode({"image": image, "level": level[:, None] * 1.0}, actions, actions * (1.0 + 6 * signs)))
     found = take_in(DataSettings(path=str(write(tempfile.mkdtemp(dir=".") + "/data", episodes))), EnvSettings(), None)
-    model = Brightness(ModelSpec(found.codec.spec.obs, found.codec.spec.action), bias, 0.0 if still else float(reach))
+    model = Brightness(
+        ModelSpec(found.codec.spec.obs, found.codec.spec.action, reward_signs=signs),
+        bias,
+        0.0 if still else float(reach),
+    )
     spread = np.std([episode.observations["level"] for episode in episodes])
     return prediction_quality(model, found.recordings, context, horizon), spread
 
@@ -64,6 +68,11 @@ def test_a_known_drift_gives_its_psnr_and_error_at_each_horizon():
     # One step on, the last frame is always 10 levels off.
     assert report["baseline_error"][0] == pytest.approx(10 / spread, rel=1e-3)
     assert report["baseline_psnr"][0] >= 20 * np.log10(255 / 10) - 1e-3
+
+
+def test_a_model_of_the_signs_of_rewards_is_compared_with_their_signs():
+    report, _ = quality(0.0, signs=True)
+    assert (report["reward_error"], report["reward_accuracy"]) == ([0, 0, 0], [1, 1, 1])
 
 
 def test_a_true_model_predicts_well_and_is_spoilt_by_other_actions():

@@ -60,6 +60,7 @@ ALGORITHMS: Registry[type[Algorithm]] = Registry(
         "dqn": "oneiro.algorithms.dqn:DQN",
         "dreamer-4": "oneiro.algorithms.dreamer_4.algorithm:Dreamer4",
         "dreamer-v3": "oneiro.algorithms.dreamer_v3:DreamerV3",
+        "genie": "oneiro.algorithms.genie:Genie",
         "go-explore": "oneiro.algorithms.go_explore:GoExplore",
         "i-jepa": "oneiro.algorithms.i_jepa:IJEPA",
         "iql": "oneiro.algorithms.iql:IQL",

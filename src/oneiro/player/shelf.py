@@ -86,7 +86,7 @@ class Shelf:
             path = self.run_path(identity)
             info, config = folder.read_info(path), _config(*_stamp(path / "config.yaml"))
             checkpoints, evidence = Checkpoints(path), _evidence(*_stamp(path / "evidence.json"))
-            status = "killed" if info["status"] == "running" and not folder.is_held(path) else info["status"]
+            status = folder.status_of(path, info)
             saved, (log, _, changed) = max(checkpoints.steps(), default=0), _stamp(path / "metrics.jsonl")
             logged = [curve["step"][-1] for curve in _curves(*_stamp(log)).values()] if status == "running" else []
             names = {"algorithm": "algo.name", "seed": "seed", "budget": "steps", "goal": "goal.name"}

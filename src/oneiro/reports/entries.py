@@ -22,6 +22,12 @@ from oneiro.runs.yaml_files import read_yaml
 from oneiro.sweeps import manifest
 
 _TAIL_BYTES = 2**14
+_TRIAL_ENDS = {
+    "planned": "it has not begun",
+    "finished": "it finished, but its folder has gone",
+    "failed": "its sweep gave no reason",
+    "pruned": "its search stopped it early",
+}
 
 
 @dataclass(frozen=True)
@@ -63,11 +69,13 @@ class Entry:
 def read_entries(paths: Iterable[Path], metric: str | None) -> list[Entry]:
     """Return every run at or below these paths, once each, and the trials of their sweeps that left no run."""
     entries, seen = list[Entry](), set[str]()
-    for path in paths:
+    # A shell's `sweep/*` names the manifest too. The sweep is then read first, since it knows more of its trials.
+    folders = [path.parent if path.name == manifest.FILE and path.is_file() else path for path in paths]
+    for path in sorted(folders, key=lambda path: len(path.absolute().parts)):
         if not path.is_dir():
             near = [str(other) for other in path.parent.glob("*/")]
             cause = f"{path} is not a folder" if path.exists() else f"there is nothing at {path}"
-            raise OneiroError(cause, suggest(str(path), near, "give runs, or folders that hold runs"))
+            raise OneiroError(cause, suggest(str(path), near, "give runs or folders of them, on a file system"))
         found = list(_search(path.absolute(), seen, metric))
         if not found and not any(_search(path.absolute(), set(), metric)):
             raise OneiroError(f"there are no runs in {path}", "give folders that `oneiro train` or `sweep` wrote")
@@ -103,7 +111,8 @@ def _read(path: Path, metric: str | None) -> Entry:
         entry = replace(entry, settings=settings, protocol=protocol_of(settings, info, metric))
         status, steps = folder.status_of(path, info), info["steps"] * entry.simulator_steps_per_step
         if status != "finished":
-            return replace(entry, status=status, reason=(info["reason"] or "").partition("\n")[0])
+            usual = "it has no evidence yet" if status == "running" else "`oneiro resume` finishes it"
+            return replace(entry, status=status, reason=(info["reason"] or usual).partition("\n")[0])
         return _with_evidence(replace(entry, steps=steps, seconds=_seconds(path)), info, metric)
     except OneiroError as error:
         return replace(entry, reason=str(error).partition("\n")[0])
@@ -157,17 +166,19 @@ def _with_trials(path: Path, entries: list[Entry]) -> Iterator[Entry]:
     for entry in entries:
         trial = trials.pop(entry.path, None)
         if trial and trial.status in ("failed", "pruned") and entry.status in ("killed", "interrupted"):
-            entry = replace(entry, status=trial.status, reason=(trial.error or "").partition("\n")[0])
+            entry = replace(entry, status=trial.status, reason=_why(trial))
         yield entry
     for place, trial in trials.items():
         if (place / "run.json").exists():  # It was named on its own, and has been read.
             continue
-        never_began = "it has not begun" if trial.status == "planned" else "its folder has gone"
-        cause = (trial.error or "").partition("\n")[0] or never_began
-        entry = Entry(place, "failed" if trial.status == "failed" else "missing", cause)
+        entry = Entry(place, "failed" if trial.status == "failed" else "missing", _why(trial))
         if sibling := siblings.get(kind(trial)):  # Another seed of it says which group it is missing from.
             entry = replace(entry, settings=sibling.settings | {"seed": trial.seed}, protocol=sibling.protocol)
         yield entry
+
+
+def _why(trial: manifest.Trial) -> str:
+    return (trial.error or _TRIAL_ENDS[trial.status]).partition("\n")[0]
 
 
 def _without_repeats(entries: list[Entry]) -> Iterator[Entry]:

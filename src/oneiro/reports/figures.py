@@ -243,7 +243,7 @@ def _axis_name(shown: Sequence[Standing], axis: Axis, unit: str) -> str:
 
 def _legend_columns(shown: Sequence[Standing]) -> int:
     longest = max((len(_fitted(standing.group, 100)) for standing in shown), default=0)
-    rows = math.ceil(len(shown) / max(1, 125 // (longest + 12)))
+    rows = math.ceil(len(shown) / max(1, 115 // (longest + 12)))
     return math.ceil(len(shown) / rows) if rows else 1
 
 

@@ -40,10 +40,11 @@ def form_groups(entries: Iterable[Entry], ignored: Collection[str]) -> list[Grou
         by_algorithm[_algorithm(recipe)].append(recipe)
     shared = {key for key in _varying(recipes.values()) if not key.startswith("algo.")}
     own = {name: _varying(some) for name, some in by_algorithm.items()}
+    named = {name: _for_names(own[name], some) for name, some in by_algorithm.items()}
     groups, taken = [], Counter[str]()
     for key, recipe in recipes.items():
         algorithm = _algorithm(recipe)
-        name = _name(algorithm, {setting: recipe[setting] for setting in own[algorithm] if setting in recipe})
+        name = _name(algorithm, {setting: recipe[setting] for setting in named[algorithm] if setting in recipe})
         taken[name] += 1
         differences = {setting: x for setting, x in recipe.items() if setting in shared or setting in own[algorithm]}
         groups.append(Group(name + f" #{taken[name]}" * (taken[name] > 1), differences, members[key]))
@@ -60,6 +61,13 @@ def _varying(recipes: Collection[Mapping[str, Any]]) -> list[str]:
     for key in dict.fromkeys(key for recipe in recipes for key in recipe):
         counts[key] = len({repr(recipe.get(key)) for recipe in recipes})
     return sorted((key for key in counts if counts[key] > 1), key=lambda key: (key != "algo.preset", -counts[key], key))
+
+
+def _for_names(varying: list[str], recipes: Collection[Mapping[str, Any]]) -> list[str]:
+    """The trainer's settings matter least, so they are named only where nothing else tells two groups apart."""
+    others = [key for key in varying if not key.startswith("trainer.")]
+    is_enough = len({repr([recipe.get(key) for key in others]) for recipe in recipes}) == len(recipes)
+    return others if is_enough else varying
 
 
 def _name(algorithm: str, settings: Mapping[str, Any]) -> str:

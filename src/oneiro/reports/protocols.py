@@ -47,7 +47,8 @@ class Protocol:
         rules = {key: value for key, value in self.rules.items() if key != "spaces" and not key.startswith("task.")}
         if "episodes" in rules:
             episodes, seed, steps = (rules.pop(key) for key in ("episodes", "first_seed", "max_steps"))
-            words = f"{episodes:,} {rules.pop('actions')} episodes from seed {seed:,}, of {steps:,} steps at most"
+            played = f"{episodes:,} {rules.pop('actions')} episode{'s' * (episodes != 1)}"
+            words = f"{played} from seed {seed:,}, of {steps:,} steps at most"
         else:
             words = "held-out recordings"
         return "; ".join([words, *(f"{key}={written(value)}" for key, value in rules.items())])

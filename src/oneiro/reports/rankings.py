@@ -184,7 +184,7 @@ def _notes(ranking: Ranking) -> Iterator[str]:
         single = "; a single run has no interval" * any(standing.seeds == 1 for standing in few)
         yield f"* too few seeds: with fewer than {ENOUGH_SEEDS}, intervals are too narrow and ranks unsure{single}"
     if any(standing.runs and standing.unscored for standing in standings):
-        yield "runs without a score are in no figure, which flatters a group whose worst runs failed"
+        yield "runs without a score are in no statistic, which flatters a group whose worst runs failed"
     if ranking.is_suite:
         for standing in standings:
             pairs = zip(ranking.tasks, standing.entries, strict=True)

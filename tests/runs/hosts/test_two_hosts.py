@@ -71,7 +71,10 @@ def test_two_processes_train_the_model_that_one_does_and_one_can_use_it(start_ho
         ("ppo", ("env=CartPole-v1", "steps=3000", "algo.memory=gru", "algo.epochs=2")),
         ("dqn", ("env=compiled:CartPole-v1", "steps=3000", "trainer.devices=2")),
         ("dqn", ("env=CartPole-v1", "steps=3000")),
-        ("dreamer-v3", ("env=compiled:CartPole-v1", "steps=600", "trainer.replay_gigabytes=1e-3")),
+        (
+            "dreamer-v3",
+            ("env=compiled:CartPole-v1", "steps=1800", "trainer.replay_gigabytes=1e-2", "algo.capacity=1e5"),
+        ),
         ("bc", ("data=data", "steps=30")),
     ],
     ids=["host", "replay on two devices each", "host with replay", "compiled with replay on the host", "data"],
@@ -81,7 +84,9 @@ def test_two_hosts_learn_as_one_does_and_resume_bit_for_bit(name, words, start_h
         record_for(name, tmp_path / "data")
     third = parse_overrides(list(words))["steps"] // 3
     trainer = (f"trainer.eval_every={third}", f"trainer.checkpoint_every={third}", "trainer.eval_episodes=2")
-    words = (*words, *trainer, "trainer.keep=9", *(f"algo.{k}={json.dumps(x)}" for k, x in QUICK.get(name, {}).items()))
+    given = parse_overrides(list(words))
+    sizes = [f"algo.{key}={json.dumps(x)}" for key, x in QUICK.get(name, {}).items() if f"algo.{key}" not in given]
+    words = (*words, *trainer, "trainer.keep=9", *sizes)
     answers(start_both(start_host, "train", name, *words, "--out", "whole"))
     assert_alike(oneiro.load("whole"), alone(name, *words))
 

@@ -170,6 +170,19 @@ def test_a_log_that_fails_or_hangs_costs_one_warning_and_changes_nothing(trouble
     assert follower_has_ended()
 
 
+def test_ctrl_c_does_not_wait_long_for_a_hung_log(trouble, monkeypatch):
+    trouble("init", "time.sleep(600)")
+    monkeypatch.setattr("oneiro.runs.logs.relays._SECONDS_WHEN_INTERRUPTED", 0.1)
+
+    def interrupt(progress):
+        wait_for(Path("follower.pid").exists)
+        signal.raise_signal(signal.SIGINT)
+
+    with pytest.warns(OneiroWarning, match=r"finished after \d s"), pytest.raises(oneiro.Interrupted):
+        toys.train(trainer={"wandb": "trials"}, callbacks=interrupt)
+    assert (oneiro.load("run").status, follower_has_ended()) == ("interrupted", True)
+
+
 @pytest.mark.long
 def test_a_hung_log_does_not_outlive_a_killed_run(trouble, monkeypatch):
     trouble("init", "time.sleep(600)")

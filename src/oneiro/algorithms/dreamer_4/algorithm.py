@@ -10,6 +10,7 @@ from oneiro.agents.model_fitting import image_spec
 from oneiro.algorithms.dreamer_4.settings import PAPER, Settings
 from oneiro.algorithms.dreamer_4.stages import AgentTraining, ModelTraining
 from oneiro.core.interfaces import Setup
+from oneiro.nn.perceptual import load_perceptual
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,10 @@ class Dreamer4(Settings):
     presets: ClassVar = {"paper": PAPER}
     # Left alone, XLA's CPU backend hands sums to a library, and first writes out every broadcast that feeds them.
     compiler_options: ClassVar = (("xla_cpu_experimental_ynn_fusion_type", ""),)
+
+    def fetch(self) -> None:
+        if self.perceptual and self.perceptual_weight:
+            load_perceptual(self.perceptual)
 
     def offline(self) -> ModelTraining:
         return AgentTraining(self) if self.clone_share else ModelTraining(self)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from oneiro.core.settings import NOT_BOOLEAN, Count, Fraction, Names, NonNegative, Positive, Whole
+from oneiro.core.settings import NOT_BOOLEAN, Count, Fraction, Names, NonNegative, Positive, Pretrained, Whole
 from oneiro.numerics.schedules import Schedule, Scheduled
 
 
@@ -105,7 +105,7 @@ class Settings:
     """Each frame's patches are hidden from the encoder with a probability that is drawn between 0 and this."""
     latent_noise: NonNegative = 0.1
     """The deviation of noise on the latents while the decoder learns, which spreads them out."""
-    perceptual: str | None = None
+    perceptual: Pretrained | None = None
     """The pretrained network of a perceptual loss, as `hf://owner/name`, a folder or a file; with null, none."""
     perceptual_weight: NonNegative = 0.2
     """The weight of that loss."""

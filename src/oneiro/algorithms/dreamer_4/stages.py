@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -54,6 +54,8 @@ Updated = tuple[Networks, Course, Metrics]
 @dataclass(frozen=True)
 class ModelTraining:
     """An `OfflineAlgorithm` that learns the tokenizer and then the dynamics."""
+
+    loss_ranks_checkpoints: ClassVar = False  # It does not show the policy's improvement.
 
     settings: Settings
 
@@ -115,10 +117,9 @@ class ModelTraining:
         return networks._replace(model=replace(model, dynamics=dynamics)), course, metrics
 
     def validate(self, state: State, rows: Step, key: Array, setup: Setup) -> Metrics:
-        """The policy's improvement does not show here, so of that stage's checkpoints the last is the best."""
-        model, settings = state.networks.model, self.settings
+        model, settings = state.networks.model, replace(self.settings, most_hidden=0, latent_noise=0, perceptual=None)
         assert model.decoder is not None
-        pictures = losses.pictures(replace(settings, most_hidden=0, latent_noise=0), model, rows, key)
+        pictures = losses.pictures(settings, model, rows, key)
         terms = losses.tokenizer_losses(settings, model.pixels, model.encoder, model.decoder, pictures)
         terms |= self._sequence_losses(state.networks, rows, key, setup)
         return {"loss": sum(terms.values())} | terms

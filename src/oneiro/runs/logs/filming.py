@@ -1,5 +1,8 @@
 """A video of one episode of a run's agent."""
 
+import contextlib
+import os
+import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +21,9 @@ from oneiro.envs.make import open_single
 from oneiro.runs.evidence import goal_task
 from oneiro.runs.run import RunFiles
 
+_ONE_AT_A_TIME = threading.Lock()
+"""Seeds that train together are threads, and renderers keep global state."""
+
 
 class NoPictures(OneiroError):
     """Unlike a failure to draw, this is worth a word only to someone who asked for videos."""
@@ -28,11 +34,23 @@ def film(files: RunFiles, state: PyTree, out: Path) -> None:
     recipe = files.recipe
     settings = goal_task(recipe, recipe.protocol)
     policy = recipe.learner.policy(state, greedy=recipe.protocol.actions == "greedy")
-    with open_single(settings, files.factory, files.path, rendering=True) as env:
+    with _ONE_AT_A_TIME, _without_devices(), open_single(settings, files.factory, files.path, rendering=True) as env:
         codec = Codec(env.observation_space, env.action_space, settings)
         agent = Agent(files.placed(policy, codec), codec, replace(settings, action_repeat=1))
         rate = (env.metadata.get("render_fps") or video.USUAL_RATE) / settings.action_repeat
         video.write_frames(out, _frames(env, agent, codec, recipe.trainer.video_length), rate)
+
+
+@contextlib.contextmanager
+def _without_devices() -> Iterator[None]:
+    """Keep pygame from looking for a screen and a sound card, and from printing ten lines where there are none."""
+    added = [name for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER") if name not in os.environ]
+    os.environ.update(dict.fromkeys(added, "dummy"))
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
 
 
 def _frames(env: gymnasium.Env, agent: Agent, codec: Codec, length: int) -> Iterator[np.ndarray]:
