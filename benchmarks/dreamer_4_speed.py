@@ -158,7 +158,7 @@ def measure(library: str, name: str, clock: Callable[[], float]) -> dict[str, fl
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--peers", type=Path, default=Path(".peers"), help="the peers' environment; made if absent")
+    parser.add_argument("--peers", type=Path, default=Path(".dreamer4"), help="the peers' environment; made if absent")
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--clock", choices=["perf_counter", "process_time"], default="perf_counter")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
@@ -166,7 +166,7 @@ def main() -> None:
     if arguments.measure:
         return print(json.dumps(measure(*arguments.measure, getattr(time, arguments.clock))))
 
-    pythons = {"oneiro": sys.executable, "dreamer4": peer_python(arguments.peers, "peers.txt")}
+    pythons = {"oneiro": sys.executable, "dreamer4": peer_python(arguments.peers, "dreamer4.txt")}
     print("| Size | Work | oneiro | `dreamer4` | Against it |\n| --- | --- | --- | --- | --- |")
     for name in SIZES:
         rounds = [

@@ -6,6 +6,8 @@ The public names load on first use, so importing this package does not import JA
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from oneiro.core.version import VERSION
+
 if TYPE_CHECKING:
     from oneiro.agents.agent import Agent
     from oneiro.core.episode import Episode
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
     from oneiro.sweeps.launch import sweep
     from oneiro.sweeps.report import SweepReport
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "Agent",

@@ -52,6 +52,7 @@ QUICK = {
     },
     "dit": {"layers": 1, "width": 32, "heads": 2, "batch_size": 8, "sampling_steps": 2},
     "dqn": _OFF_POLICY | {"prioritised": True},
+    "dreamer-4": {"tokenizer_width": 32, "width": 32, "layers": 2, "heads": 2, "batch_size": 8, "rollouts": 16},
     "dreamer-v3": {
         "lanes": 16,
         "units": 32,
@@ -65,6 +66,7 @@ QUICK = {
         "warmup_updates": 20,
         "capacity": 3000,
     },
+    "genie": {f"{part}width": 16 for part in ("encoder_", "decoder_", "action_", "")} | {"layers": 1, "codes": 16},
     "go-explore": {"lanes": 4, "explore_length": 20},
     "i-jepa": {"layers": 1, "width": 16, "heads": 2, "predictor_layers": 1, "predictor_width": 8, "batch_size": 8},
     "iql": {"hidden": [32, 32], "batch_size": 32, "return_steps": 2},

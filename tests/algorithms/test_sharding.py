@@ -58,7 +58,6 @@ def test_two_devices_each_do_half_of_the_work_for_the_same_updates(name, source,
     heaviest = max(of_one.values())[0]
     for program, (work, _) in of_one.items():
         if work > heaviest / 10:
-            print("SHARE", name, source, program, work, of_each[program][0] / work)
             assert of_each[program][1] == 2
             assert 0.4 * work < of_each[program][0] < 0.6 * work, program
     assert_alike(shared, whole)

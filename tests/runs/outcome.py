@@ -26,7 +26,7 @@ def assert_alike(run, other):
     assert run.steps == other.steps
     found, expected = (files_of(each).checkpoint("latest").stores["state"] for each in (run, other))
     for name, x in expected.items():
-        # A bias on attention's keys changes nothing. Its gradient is rounding alone, which Adam scales up to whole steps.
+        # A bias on attention's keys changes nothing. Its gradient is only rounding, which Adam scales to whole steps.
         counts = np.arange(x.size) * 3 // x.size != 1 if name.endswith("projection.bias") else ...
         np.testing.assert_allclose(found[name][counts], x[counts], rtol=1e-3, atol=2e-4, err_msg=name)
 

@@ -72,9 +72,8 @@ def kill_family(process):
 
 @contextlib.contextmanager
 def two_nodes(prefix):
-    with tempfile.TemporaryDirectory(
-        prefix="ray", ignore_cleanup_errors=True
-    ) as scratch:  # A socket's path must be short.
+    # A socket's path must be short.
+    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as scratch:
         nodes = Nodes(prefix, scratch)
         try:
             nodes.add("--head", "--port=6379", f"--temp-dir={scratch}")

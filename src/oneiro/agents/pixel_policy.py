@@ -1,5 +1,6 @@
 """A recurrent actor-critic on frames, and what it learns from rollouts in any world model that decodes them."""
 
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import equinox as eqx
@@ -151,9 +152,8 @@ def imagine(
         draw(lambda key: action_noise(policy.network.fields, key), action_key, (horizon, lanes)),
         draw(model.noise, step_key, (horizon, lanes)),
     )
-    return in_shares(
-        lambda share: _imagined(model, policy, *swap_axes(share), discount, trace_decay), swap_axes((past, noise)), mesh
-    )
+    work = partial(_imagined, model, policy, discount=discount, trace_decay=trace_decay)
+    return in_shares(lambda share: work(*swap_axes(share)), swap_axes((past, noise)), mesh)
 
 
 def _imagined(

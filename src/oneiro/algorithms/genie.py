@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import equinox as eqx
@@ -218,7 +219,7 @@ class Genie:
             if usage := own.pop("rows", None):
                 network = eqx.tree_at(lambda old: old.codebook, network, network.codebook.revived(usage))
                 own |= {f"{part}/{name}": value for name, value in network.codebook.health().items()}
-            model = eqx.tree_at(lambda old, part=part: getattr(old, part), model, network)
+            model = eqx.tree_at(attrgetter(part), model, network)
             metrics |= named_for(part, own | {"learning_rate": rate})
         return Learner(model, optimisers, key), metrics
 

@@ -57,8 +57,8 @@ def sweep(
     oneiro sweep cartpole algo.learning_rate=log:1e-4..1e-2 --search optuna --trials 20
     oneiro sweep dreamer-v3-atari100k seed=0..4 --suite atari100k --gpus 1 --ray http://head:8265
     """
-    options = {"search": search, "trials": trials, "search_seed": search_seed, "pauses": pauses, "together": together}
-    options |= {"workers": workers, "cpus": cpus, "gpus": gpus, "eval_cpus": eval_cpus, "retries": retries}
+    choosing = {"search": search, "trials": trials, "search_seed": search_seed, "pauses": pauses, "together": together}
+    options = choosing | {"workers": workers, "cpus": cpus, "gpus": gpus, "eval_cpus": eval_cpus, "retries": retries}
     respond(json, "sweeping", "sweep", recipe, words or [], out, suite, options, ray, detach)
 
 

@@ -5,7 +5,7 @@ Time is told by rotary positions, so a window of frames can slide for ever and a
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -23,7 +23,7 @@ from oneiro.nn.transformer import FeedForward
 Video = Float[Array, "batch time tokens width"]
 Frame = Float[Array, "batch tokens width"]
 Heads = Float[Array, "batch time tokens heads size"]
-Mask = Bool[Array, "tokens tokens"]
+Mask = Bool[np.ndarray, "tokens tokens"]
 """Within a frame, true where the token of a row may see the token of a column. Every token must see some."""
 
 _TURN = 2**16
@@ -80,7 +80,7 @@ class Past(NamedTuple):
     seen: Int[Array, " batch"]
     """Frames since each lane's first."""
 
-    def restarted(self, first: Bool[Array, " batch"]) -> Self:
+    def restarted(self, first: Bool[Array, " batch"] | bool) -> Self:
         return self._replace(seen=jnp.where(first, 0, self.seen))
 
 
@@ -132,7 +132,7 @@ class Attention(eqx.Module):
 
     def in_space(self, x: Video, mask: Mask | None) -> Video:
         places = np.arange(x.shape[2]) if self.design.rotary_space else None
-        mixed = self._attend(*(each.swapaxes(2, 3) for each in self._heads(x, places)), mask)
+        mixed = self._attend([each.swapaxes(2, 3) for each in self._heads(x, places)], mask)
         return self._joined(mixed.swapaxes(2, 3))
 
     def in_time(self, x: Video, ages: Int[Array, "batch time"]) -> tuple[Video, Memory]:
@@ -141,7 +141,7 @@ class Attention(eqx.Module):
         time, kept = x.shape[1], self.design.window - 1
         back = np.arange(time)[:, None] - np.arange(time)
         visible = (back >= 0) & (back <= jnp.minimum(ages, kept)[..., None])
-        mixed = self._attend(*(jnp.moveaxis(each, 1, 3) for each in (queries, *new)), visible[:, None])
+        mixed = self._attend([jnp.moveaxis(each, 1, 3) for each in (queries, *new)], visible[:, None])
         memory = Memory(*(jnp.pad(each, ((0, 0), (kept, 0), (0, 0), (0, 0), (0, 0)))[:, time:] for each in new))
         return self._joined(jnp.moveaxis(mixed, 3, 1)), memory
 
@@ -168,9 +168,9 @@ class Attention(eqx.Module):
             queries, keys = rotated(queries, positions[..., None]), rotated(keys, positions[..., None])
         return queries, keys, values
 
-    def _attend(self, queries: Array, keys: Array, values: Array, mask: Array | None) -> Array:
-        """All are shaped (..., heads, length, size)."""
-        keys, values = (jnp.repeat(each, queries.shape[-3] // each.shape[-3], -3) for each in (keys, values))
+    def _attend(self, heads: list[Array], mask: Any) -> Array:
+        """The queries, keys and values are shaped (..., heads, length, size)."""
+        queries, keys, values = (jnp.repeat(each, self.design.heads // each.shape[-3], -3) for each in heads)
         if self.design.cap is None:
             return attend(queries, keys, values, mask)
         scores = jnp.matmul(queries * queries.shape[-1] ** -0.5, keys.mT, preferred_element_type=jnp.float32)

@@ -61,7 +61,7 @@ def averaged_over_shares(
 
     def own_share(closed_over: PyTree, share: PyTree) -> tuple[PyTree, PyTree]:
         leaves = jax.core.eval_jaxpr(program.jaxpr, closed_over, *jax.tree.leaves(share))
-        means, each = jax.tree.structure(results).unflatten(leaves)
+        means, each = jax.tree.unflatten(jax.tree.structure(results), leaves)
         return lax.pmean(means, AXIS), each
 
     specs = (PartitionSpec(), PartitionSpec(AXIS))

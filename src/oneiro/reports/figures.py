@@ -7,7 +7,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, Final, NamedTuple
 
 import matplotlib
 import matplotlib.style
@@ -24,7 +24,7 @@ from oneiro.reports.tables import legible, time_unit
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, with a brown for their yellow.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c564b", "#000000")
-_DASHES = ("-", "--", "-.", ":")
+_DASHES: Final = ("-", "--", "-.", ":")
 _WIDTH, _GREY, _MOST_COLUMNS = 7.0, "0.45", 5
 _FURTHEST_BUDGET = 10
 _CURVE_NAMES = {"episode/return": "training return", "eval/return": "evaluation return"}
@@ -254,7 +254,7 @@ def _legend_height(shown: Sequence[Standing]) -> float:
 def _legend(figure: Figure, shown: Sequence[Standing], *, lettered: bool = False) -> None:
     lines = [Line2D([], [], color=_COLOURS[i], linestyle=_DASHES[i % len(_DASHES)]) for i in range(len(shown))]
     labels = [f"{_letter(i)}: " * lettered + _fitted(x.group, 100) + _star(x) for i, x in enumerate(shown)]
-    place = "outside lower center" if figure.get_layout_engine() else "lower center"
+    place: Any = "outside lower center" if figure.get_layout_engine() else "lower center"
     figure.legend(lines, labels, loc=place, ncols=_legend_columns(shown))
 
 

@@ -4,7 +4,7 @@ import base64
 import html
 from collections.abc import Mapping, Sequence
 
-import oneiro
+from oneiro.core.version import VERSION
 from oneiro.reports.comparison import Comparison
 from oneiro.reports.figures import Picture
 from oneiro.reports.rankings import REPLICATES
@@ -44,7 +44,7 @@ def to_html(comparison: Comparison, pictures: Mapping[str, Sequence[Picture]]) -
     parts = [_HEAD, f"<p><b>{_text(census(comparison))}.</b> {_METHOD}</p>", f"<nav>{links}</nav>"]
     for number, section in enumerate(found):
         parts += _section(number, section, pictures.get(section.title, ()) if number < len(rankings) else ())
-    return "\n".join([*parts, f'<p class="about">Written by oneiro {oneiro.__version__}.</p>', "</html>\n"])
+    return "\n".join([*parts, f'<p class="about">Written by oneiro {VERSION}.</p>', "</html>\n"])
 
 
 def _section(number: int, section: Section, pictures: Sequence[Picture]) -> list[str]:

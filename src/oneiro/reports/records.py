@@ -88,7 +88,7 @@ def curve_rows(rankings: Iterable[Ranking], curves: Curves) -> Iterator[Record]:
 def to_csv(records: Iterable[Record]) -> str:
     records, text = list(records), io.StringIO()
     columns = list(dict.fromkeys(key for record in records for key in record))
-    rows = [columns, *([record.get(key) for key in columns] for record in records)]
+    rows: list[list[Any]] = [columns, *([record.get(key) for key in columns] for record in records)]
     # Every text is quoted, so that a spreadsheet that splits at semicolons starts no new cell inside one.
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows([_cell(value) for value in row] for row in rows)
     return text.getvalue()

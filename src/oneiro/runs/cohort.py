@@ -153,7 +153,9 @@ class _Cohort:
             progress = np.array([member.progress for member in filled[start]], np.float32)
             *self._blocks[start], fetched = self._program(work, *self._blocks[start], progress)
             leaves, structure = jax.tree.flatten(jax.tree.map(np.asarray, fetched))
-            return {start + offset: structure.unflatten([x[offset] for x in leaves]) for offset in range(width)}
+            return {
+                start + offset: jax.tree.unflatten(structure, [x[offset] for x in leaves]) for offset in range(width)
+            }
 
         # Launched at once, the first calls would each compile the program.
         apply: Any = self.launchers.map if work in self._compiled else map

@@ -81,7 +81,7 @@ def held_actions(
     count = min(field.width, _MOST_HELD) if field.kind == "discrete" and field.size == 1 and not others else 1
     actions = Spec((), model.spec.action).zero_action(count)
     actions[field.key] += np.arange(count, dtype=np.int32).reshape(-1, *[1] * len(field.shape))
-    dreams = []
+    dreams: list[dict[str, np.ndarray]] = []
     for start in np.roll(np.arange(len(starts.rows.first)), -seed)[:episodes]:
         rows = jax.tree.map(lambda x, start=start: x[start][:, None].repeat(count, 1), starts.rows)
         state = encode(model, model.initial(count), rows, key := jax.random.key(seed + len(dreams)))

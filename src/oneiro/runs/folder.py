@@ -17,10 +17,10 @@ from typing import Any
 
 import filelock
 
-import oneiro
 from oneiro.core import settings
 from oneiro.core.errors import OneiroError, suggest
 from oneiro.core.spaces import to_json as space_to_json
+from oneiro.core.version import VERSION
 from oneiro.envs.codec import Codec
 from oneiro.runs.recipe import Recipe, fixed_settings, free_settings
 from oneiro.runs.storage import read_json, to_json, write_atomically
@@ -182,7 +182,7 @@ def _describe(recipe: Recipe, codec: Codec) -> dict[str, Any]:
     import jax  # Reading a run's folder must not need it.
 
     packages = ("jax", "jaxlib", "equinox", "optax", "gymnasium", "numpy")
-    versions = {"oneiro": oneiro.__version__, "python": platform.python_version()}
+    versions = {"oneiro": VERSION, "python": platform.python_version()}
     return {
         "status": "running",
         "reason": None,

@@ -79,7 +79,8 @@ def _encoded(
     episode, offset = spread_over(recordings.seen, most, np.random.default_rng(0))
     labels, parts = [], []
     for start in range(0, len(episode), _READ_AT_ONCE):
-        rows = recordings.read(*(x[start : start + _READ_AT_ONCE] for x in (episode, offset)), 1)
+        some = slice(start, start + _READ_AT_ONCE)
+        rows = recordings.read(episode[some], offset[some], 1)
         labels.append(rows.extras["label"][:, 0])
         parts.append([pooled_layers(each, setup, rows.obs[each.observed][:, 0]) for each in encoders])
     label = np.concatenate(labels)

@@ -17,7 +17,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import oneiro
 from oneiro.core.errors import Interrupted, OneiroError, TrainingError, suggest
 from oneiro.core.extras import import_extra
 from oneiro.sweeps.ray_pool import ANSWER, REQUEST
@@ -30,7 +29,7 @@ _SECONDS_BETWEEN_LOOKS = 0.5, 10
 _LONGEST_VARIABLE = 120_000
 _OUT = "oneiro_sweep"
 _OVERRIDING = ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS")
-_PACKAGE = Path(oneiro.__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 _WHICH_ADDRESS = "give the address of the head node's dashboard, as in http://127.0.0.1:8265"
 
 

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from oneiro.sweeps.manifest import Trial
@@ -36,7 +36,7 @@ class SweepReport:
 
     @classmethod
     def from_values(cls, values: dict[str, Any]) -> "SweepReport":
-        return cls(**values | {"trials": [Trial(**trial) for trial in values["trials"]]})
+        return replace(cls(**values), trials=[Trial(**trial) for trial in values["trials"]])
 
 
 def best_of(request: Request, trials: list[Trial]) -> dict[str, Any] | None:
@@ -46,7 +46,7 @@ def best_of(request: Request, trials: list[Trial]) -> dict[str, Any] | None:
     candidates = defaultdict(list)
     for trial in trials:
         candidates[identity([trial.settings[key] for key in request.drawn])].append(trial)
-    ranked = [
+    ranked: list[dict[str, Any]] = [
         {
             "settings": {key: seeds[0].settings[key] for key in request.drawn},
             "score": statistics.fmean(trial.scores[-1] for trial in seeds),

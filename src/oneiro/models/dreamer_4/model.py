@@ -83,7 +83,7 @@ class ShortcutModel(eqx.Module):
             self.dynamics.empty(batch),
             self.tasks({}, (batch,)),
             jnp.zeros((batch, self.dynamics.agent.size), self.dynamics.precision),
-            self.decoder and Scene(self.decoder.empty(batch), blank),
+            Scene(self.decoder.empty(batch), blank) if self.decoder else None,
         )
 
     def noise(self, key: Array) -> Float[Array, "2 latents channels"]:

@@ -66,10 +66,8 @@ class Dynamics(eqx.Module):
 
     def losses(self, tokens: Tokens, masked: Array, actions: Actions) -> tuple[Array, Array]:
         """Return the cross-entropy of each token after the first frame, and whether the likeliest guess is right."""
-        logits = self(tokens, masked, actions)
-        return optax.softmax_cross_entropy_with_integer_labels(logits, tokens[:, 1:]), logits.argmax(-1) == tokens[
-            :, 1:
-        ]
+        logits, wanted = self(tokens, masked, actions), tokens[:, 1:]
+        return optax.softmax_cross_entropy_with_integer_labels(logits, wanted), logits.argmax(-1) == wanted
 
     def empty(self, batch: int) -> Past:
         return self.transformer.empty(batch, len(self.places), jnp.dtype(self.precision))
@@ -102,7 +100,7 @@ class Dynamics(eqx.Module):
             rank = jnp.where(is_open, sureness, jnp.inf).argsort(-1).argsort(-1)
             return jnp.where(is_open & (rank >= left), drawn, tokens), None
 
-        schedule = (noise.swapaxes(0, 1), np.int32(remaining), np.float32(temperature * (1 - cosines)))
+        schedule = (noise.swapaxes(0, 1), jnp.int32(remaining), jnp.float32(temperature * (1 - cosines)))
         return lax.scan(fill, jnp.full_like(previous, self.mask), schedule)[0]
 
     def _embedded(self, tokens: Tokens, previous: Tokens, actions: Actions) -> Array:

@@ -10,8 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import oneiro
 from oneiro.core.errors import OneiroError
+from oneiro.core.version import VERSION
 from oneiro.envs.make import Factory
 from oneiro.runs.hosts.following import Lead, follow
 from oneiro.runs.hosts.joining import joined
@@ -64,7 +64,7 @@ def on_hosts(
 
 
 def _terms(job: Job) -> dict[str, Any]:
-    versions = {"oneiro's version": oneiro.__version__, "JAX's version": version("jaxlib")}
+    versions = {"oneiro's version": VERSION, "JAX's version": version("jaxlib")}
     launch = {"the command": "train" if job.is_new else "resume", "the run's folder": str(job.folder)}
     return versions | launch | flatten(job.recipe.to_values())
 

@@ -56,7 +56,7 @@ class SharedLanes:
         leaves, structure = jax.tree.flatten(tree)
         own = {str(number): np.asarray(leaf) for number, leaf in enumerate(leaves)}
         parts = self._party.exchange(own)
-        return structure.unflatten(np.concatenate([part.arrays[name] for part in parts], axis) for name in own)
+        return jax.tree.unflatten(structure, [np.concatenate([x.arrays[name] for x in parts], axis) for name in own])
 
 
 def _joined_column(name: str, parts: list[np.ndarray]) -> np.ndarray:

@@ -136,7 +136,7 @@ class _Relay:
             self._process.wait()
 
     def _start(self) -> None:
-        command = [sys.executable, "-P", "-m", "oneiro.runs.logs.follower", self._name, self._run]
+        command = [sys.executable, "-P", "-m", "oneiro.runs.logs.follower", self._name, str(self._run)]
         try:
             self._output.parent.mkdir(exist_ok=True)
             with self._output.open("wb") as output:
