@@ -280,6 +280,8 @@ def frozen_weights(agent):
         ("ppo", {"rollout_length": 32, "epochs": 1}, CATCH | {"frame_stack": 2}),
         ("dqn", {"warmup_steps": 100}, CATCH),
         ("sac", {"warmup_steps": 100}, CATCH),
+        ("dreamer-v3", {}, CATCH),
+        ("iris", {}, CATCH),
     ],
 )
 def test_an_agent_keeps_the_encoder_frozen_and_outlives_its_run(run, name, algo, env):
@@ -311,3 +313,9 @@ def test_an_encoder_that_does_not_suit_the_agent_is_refused(run, env, algo, mess
     with pytest.raises(OneiroError, match=message):
         oneiro.train("ppo", env=env, algo={"frozen_encoder": run} | algo, out="agent", quiet=True)
     assert not Path("agent").exists()
+
+
+def test_a_world_model_that_has_no_agent_takes_no_encoder(run):
+    with pytest.raises(OneiroError, match="this run trains none"):
+        oneiro.train("diamond", data=record_for("i-jepa", Path("data")), algo={"frozen_encoder": run}, out="model")
+    assert not Path("model").exists()

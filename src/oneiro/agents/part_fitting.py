@@ -35,6 +35,7 @@ class Descent(NamedTuple):
     """The shares of the run between which it learns. The schedule of its learning rate spans them."""
     one_by_one: bool = False
     """Whether a CPU sums the gradient one example at a time, since no more would stay in its cache."""
+    square_decay: float = 0.999
 
     def begin(self, network: PyTree, setup: Setup) -> Learning:
         return Learning(self._optimiser(setup).init(network), jnp.int32(0))
@@ -60,7 +61,7 @@ class Descent(NamedTuple):
         return lax.cond(due, work, lambda state: (state, idle), state)
 
     def _optimiser(self, setup: Setup) -> Optimiser:
-        return Optimiser(setup, adamw(self.max_grad_norm, self.weight_decay))
+        return Optimiser(setup, adamw(self.max_grad_norm, self.weight_decay, self.square_decay))
 
 
 class Part(NamedTuple):

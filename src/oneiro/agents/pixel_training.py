@@ -20,6 +20,7 @@ from oneiro.core.settings import NOT_BOOLEAN, Count, Fraction, Names, NonNegativ
 from oneiro.core.spec import ModelSpec
 from oneiro.core.step import Step
 from oneiro.nn.encoder import Encoder
+from oneiro.nn.frozen_encoder import FrozenEncoding
 from oneiro.nn.recurrent import Memory
 from oneiro.numerics.schedules import Scheduled, value_at
 from oneiro.numerics.trees import swap_axes
@@ -39,7 +40,7 @@ class Imaginer(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PixelTraining(abc.ABC):
+class PixelTraining(FrozenEncoding, abc.ABC):
     """An algorithm whose agent learns only from imagined frames. A subclass gives the model and its losses."""
 
     action_kinds: ClassVar = ("discrete",)
@@ -123,7 +124,7 @@ class PixelTraining(abc.ABC):
     def init(self, setup: Setup, key: Array) -> Imaginer:
         key, fit_key, trunk_key, network_key = jax.random.split(key, 4)
         fit = self.offline().init(setup, fit_key)
-        trunk = self.new_trunk(fit.model.spec, setup, trunk_key)
+        trunk = (self._borrowed_trunk if self.frozen_encoder else self.new_trunk)(fit.model.spec, setup, trunk_key)
         network = PixelActorCritic(trunk, setup.spec.action, self.memory, self.memory_units, key=network_key)
         return Imaginer(fit, Agent(network, self._descent.begin(network, setup), key), network.initial(setup.lanes))
 
@@ -196,6 +197,9 @@ class PixelTraining(abc.ABC):
             }
 
         return self._descent.if_due(work, agent, progress)
+
+    def _borrowed_trunk(self, spec: ModelSpec, setup: Setup, key: Array) -> Trunk:
+        return Encoder(spec.obs, setup.precision, frozen=self.frozen_encoder, frames=setup.spec.frames, key=key)
 
     def _policy(self, model: PixelModel, agent: Agent, **sampling: float) -> PixelPolicy:
         return PixelPolicy(agent.network, self.lens(model), model.rewards.unit, **sampling)

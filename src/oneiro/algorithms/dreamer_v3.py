@@ -19,7 +19,10 @@ from oneiro.core.replay import ReplayPlan
 from oneiro.core.settings import NOT_BOOLEAN, Count, Fraction, Names, NonNegative, Positive, Whole
 from oneiro.core.step import Step
 from oneiro.models.rssm.dynamics import BLOCKS, Latent
+from oneiro.models.rssm.images import BorrowedEncoder
 from oneiro.models.rssm.model import RSSM, Sizes
+from oneiro.nn.encoder import Encoder
+from oneiro.nn.frozen_encoder import FrozenEncoding
 from oneiro.nn.optimiser import Optimiser, OptimiserState, laprop
 from oneiro.numerics.moments import RunningRange
 from oneiro.numerics.noise import draw
@@ -76,7 +79,7 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DreamerV3:
+class DreamerV3(FrozenEncoding):
     """DreamerV3, which learns inside its own world model (Hafner et al., 2025)."""
 
     presets: ClassVar = {name: _published(units) for name, units in _UNITS.items()}
@@ -149,8 +152,20 @@ class DreamerV3:
         return Dreamer(model, actor, critic, critic, RunningRange.empty(), *optimisers, jnp.int32(0), carry, key)
 
     def new_model(self, setup: Setup, key: Array) -> RSSM:
-        spec, normalise = model_spec(setup, self.inputs), self.normalise_observations
-        return RSSM(spec, self._sizes, discount=self.discount, normalise=normalise, precision=setup.precision, key=key)
+        spec, borrowed = model_spec(setup, self.inputs), None
+        if source := self.frozen_encoder:
+            fields, own_key = tuple(x for x in spec.obs if x.kind == "image") or spec.obs, jax.random.fold_in(key, 7)
+            encoder = Encoder(fields, setup.precision, frozen=source, frames=setup.spec.frames, key=own_key)
+            borrowed = BorrowedEncoder(encoder)
+        return RSSM(
+            spec,
+            self._sizes,
+            discount=self.discount,
+            normalise=self.normalise_observations,
+            precision=setup.precision,
+            borrowed=borrowed,
+            key=key,
+        )
 
     def optimiser(self, setup: Setup) -> Optimiser:
         return Optimiser(setup, laprop())

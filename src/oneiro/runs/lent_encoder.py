@@ -9,12 +9,13 @@ import equinox as eqx
 import jax
 
 from oneiro.core.errors import OneiroError, blaming
-from oneiro.core.interfaces import PyTree
+from oneiro.core.interfaces import PyTree, Setup
 from oneiro.nn.frozen_encoder import EncoderSource, FrozenEncoder
 from oneiro.nn.optimiser import OptimiserState
 from oneiro.nn.vision_transformer import VisionTransformer
 from oneiro.runs.recipe import Recipe
 from oneiro.runs.run import RunFiles
+from oneiro.runs.states import state_shapes
 
 _RIVALS = {"network": "replaces the whole encoder", "normalise_images": "changes the pictures that it has learned"}
 
@@ -30,6 +31,13 @@ def with_encoder_settled(recipe: Recipe) -> Recipe:
     encoder, step = _read(source)
     source = EncoderSource(os.path.abspath(Path(source.run).expanduser()), step, encoder.sizes)  # noqa: PTH100
     return replace(recipe, algo=replace(algorithm, frozen_encoder=source))
+
+
+def require_encoder_used(recipe: Recipe, setup: Setup) -> None:
+    if getattr(recipe.algo, "frozen_encoder", None):
+        parts = jax.tree.leaves(state_shapes(recipe.learner, setup), lambda part: isinstance(part, FrozenEncoder))
+        if not any(isinstance(part, FrozenEncoder) for part in parts):
+            raise OneiroError("algo.frozen_encoder is for an agent, and this run trains none", "leave it out")
 
 
 def with_encoder_weights(recipe: Recipe, state: PyTree) -> PyTree:

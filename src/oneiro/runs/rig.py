@@ -34,7 +34,7 @@ from oneiro.runs.hosts.joining import joint_setup
 from oneiro.runs.hosts.party import Party
 from oneiro.runs.hosts.relay import Relay
 from oneiro.runs.hosts.shared_lanes import SharedLanes
-from oneiro.runs.lent_encoder import with_encoder_settled, with_encoder_weights
+from oneiro.runs.lent_encoder import require_encoder_used, with_encoder_settled, with_encoder_weights
 from oneiro.runs.recipe import Recipe
 from oneiro.runs.selection import Selector
 from oneiro.runs.states import first_state
@@ -102,6 +102,7 @@ def open_rig(
         party.order("open")
     machine.configure_jax()
     suitability.check_kwargs(recipe)
+    recipe.learner.stages()  # It refuses shares that leave a stage nothing.
     if hasattr(recipe.algo, "fetch"):  # Pretrained weights that only training reads.
         recipe.algo.fetch()
     settings = recipe.trainer
@@ -130,6 +131,7 @@ def open_rig(
         precision = recipe.trainer.precision
         setup = Setup(codec.spec, recipe.algo.lanes, precision, settings.accumulate, mesh, options, recorded)
         suitability.require_even_batches(recipe, setup, hosts * settings.devices)
+        require_encoder_used(recipe, setup)
         joint = joint_setup(party, recipe, setup, recordings) if party else setup
         if replay_home := fit_to_machine(recipe, joint, new_folder, compiled=isinstance(env, CompiledEnv)):
             rules = open_goal_rules(recipe.env, factory, home, codec) if replay_home.plan.hindsight else None

@@ -57,7 +57,8 @@ def new_networks(settings: Settings, setup: Setup, key: Array) -> Networks:
     judges = settings.clone_share > 0
     spec = ModelSpec(seen.obs, seen.action, seen.actions, judges and seen.predicts_reward, judges, seen.context)
     image, actions = spec.obs[0], sum(field.width for field in spec.action)
-    bottleneck = Bottleneck(settings.patch_size, settings.latents, settings.latent_channels, settings.strips)
+    sizes = (settings.patch_size, settings.latents, settings.latent_channels)
+    bottleneck = Bottleneck(*sizes, settings.strips, settings.latent_scale)
     layout = Layout(bottleneck, settings.packing, settings.registers, actions, WIDTH * recorded.instructions)
     instruction = settings.instruction if recorded.instructions else None
     dreaming = Dreaming(settings.sampling_steps, settings.context_noise, settings.discount, instruction)

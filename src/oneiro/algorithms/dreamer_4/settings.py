@@ -35,6 +35,7 @@ PAPER = {
     "tokenizer_window": 48,
     "tokenizer_length": 64,
     "most_hidden": 0.9,
+    "latent_scale": 1.0,
     "latent_noise": 0.0,
     "perceptual": "hf://timm/resnet18.a1_in1k",
     "width": 2048,
@@ -103,7 +104,9 @@ class Settings:
     """Rows in each window that they learn from."""
     most_hidden: Annotated[Fraction, Field(lt=1)] = 0.0
     """Each frame's patches are hidden from the encoder with a probability that is drawn between 0 and this."""
-    latent_noise: NonNegative = 0.1
+    latent_scale: Positive = 3.0
+    """The bound of each number of a latent. The larger it is, the less the dynamics' noise hides."""
+    latent_noise: NonNegative = 0.3
     """The deviation of noise on the latents while the decoder learns, which spreads them out."""
     perceptual: Pretrained | None = None
     """The pretrained network of a perceptual loss, as `hf://owner/name`, a folder or a file; with null, none."""
@@ -148,7 +151,7 @@ class Settings:
     """The share of noise in the frames that are remembered, rounded to a level that training visits."""
     context: Count = 2
     """Frames that a dream begins from."""
-    learning_rate: Scheduled = Schedule(start=3e-3, end=2e-4, shape="cosine")  # noqa: RUF009
+    learning_rate: Scheduled = Schedule(start=6e-3, end=1e-4, shape="cosine")  # noqa: RUF009
     """Adam's step size for the dynamics and its heads."""
 
     successful_share: Annotated[Fraction, Field(lt=1)] = 0.0
@@ -180,5 +183,7 @@ class Settings:
 
     warmup_updates: Whole = 50
     """Gradient steps at the start of each stage over which its step size rises from 0."""
+    square_decay: Annotated[Fraction, Field(lt=1)] = 0.95
+    """Adam's β₂."""
     max_grad_norm: Positive = 5.0
     """The gradient's norm is clipped to this."""

@@ -158,7 +158,8 @@ class ModelTraining:
     def _descent(self, name: str) -> Descent:
         settings = self.settings
         rates = {"tokenizer": settings.tokenizer_learning_rate, "imagine": settings.actor_learning_rate}
-        return Descent(rates.get(name, settings.learning_rate), settings.warmup_updates, settings.max_grad_norm)
+        rate = rates.get(name, settings.learning_rate)
+        return Descent(rate, settings.warmup_updates, settings.max_grad_norm, square_decay=settings.square_decay)
 
     def _descend(
         self,

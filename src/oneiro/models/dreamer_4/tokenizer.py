@@ -41,6 +41,8 @@ class Bottleneck(NamedTuple):
     channels: int
     strips: bool
     """Whether each latent is also wired straight to a strip of consecutive patches, around the attention."""
+    scale: float
+    """Latents lie between minus this and this."""
 
 
 class Pixels(eqx.Module):
@@ -70,7 +72,7 @@ class Encoder(eqx.Module):
     from_strip: Linear | None
     transformer: SpaceTime
     output: Linear
-    patch_size: int = eqx.field(static=True)
+    sizes: Bottleneck = eqx.field(static=True)
     precision: str = eqx.field(static=True)
 
     def __init__(self, image: Field, sizes: Bottleneck, design: Design, precision: str, weights: Weights) -> None:
@@ -81,13 +83,13 @@ class Encoder(eqx.Module):
         self.from_strip = linear(math.ceil(count / sizes.latents) * width, width, weights) if sizes.strips else None
         self.transformer = SpaceTime(design, initialiser=weights, key=weights.key)
         self.output = linear(width, sizes.channels, weights, gain=0.5)
-        self.patch_size, self.precision = sizes.patch_size, precision
+        self.sizes, self.precision = sizes, precision
 
     def __call__(
         self, images: Images, run: Pass, hidden: Bool[Array, "*batch patches"] | None = None
     ) -> tuple[Latents, Past]:
         """The patches that are `hidden` are replaced by a learned vector."""
-        x = self.projection(patches(images.astype(self.precision), self.patch_size))
+        x = self.projection(patches(images.astype(self.precision), self.sizes.patch_size))
         x = x if hidden is None else jnp.where(hidden[..., None], self.hidden_patch, x)
         is_latent = np.arange(self.tokens) < len(self.latents)
         latents = self.latents
@@ -96,7 +98,7 @@ class Encoder(eqx.Module):
             latents += self.from_strip(padded.reshape(*x.shape[:-2], len(latents), -1))
         x = joined([latents, x + self.places], self.precision)
         x, past = run(self.transformer, x, is_latent[:, None] | ~is_latent)
-        return jnp.tanh(self.output(x[..., : len(self.latents), :]).astype(jnp.float32)), past
+        return self.sizes.scale * jnp.tanh(self.output(x[..., : len(self.latents), :]).astype(jnp.float32)), past
 
     @property
     def tokens(self) -> int:
@@ -116,7 +118,7 @@ class Decoder(eqx.Module):
     transformer: SpaceTime
     output: Linear
     image: Field = eqx.field(static=True)
-    patch_size: int = eqx.field(static=True)
+    sizes: Bottleneck = eqx.field(static=True)
     precision: str = eqx.field(static=True)
 
     def __init__(self, image: Field, sizes: Bottleneck, design: Design, precision: str, weights: Weights) -> None:
@@ -127,17 +129,17 @@ class Decoder(eqx.Module):
         self.to_strip = linear(sizes.channels, strip, weights) if sizes.strips else None
         self.transformer = SpaceTime(design, initialiser=weights, key=weights.key)
         self.output = linear(width, numbers, weights, gain=0.1)
-        self.image, self.patch_size, self.precision = image, sizes.patch_size, precision
+        self.image, self.sizes, self.precision = image, sizes, precision
 
     def __call__(self, latents: Latents, run: Pass) -> tuple[Images, Past]:
         is_latent = np.arange(self.tokens) < len(self.places)
-        latents, readers = latents.astype(self.precision), self.readers
+        latents, readers = (latents / self.sizes.scale).astype(self.precision), self.readers
         if self.to_strip:
             readers += self.to_strip(latents).reshape(*latents.shape[:-2], -1, readers.shape[1])[..., : len(readers), :]
         x = joined([self.projection(latents) + self.places, readers], self.precision)
         x, past = run(self.transformer, x, ~is_latent[:, None] | is_latent)
         squares = self.output(x[..., len(self.places) :, :]).astype(jnp.float32)
-        return unpatched(squares, self.image.shape[0], self.image.shape[1], self.patch_size), past
+        return unpatched(squares, self.image.shape[0], self.image.shape[1], self.sizes.patch_size), past
 
     @property
     def tokens(self) -> int:

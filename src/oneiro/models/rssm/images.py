@@ -14,6 +14,7 @@ from oneiro.models.rssm.dynamics import BLOCKS, Latent
 from oneiro.nn.block_gru import BlockLinear, to_blocks
 from oneiro.nn.conv import Conv, Planes, in_chunks, swap_layout
 from oneiro.nn.dense import Linear, fan_in_normal
+from oneiro.nn.encoder import Encoder
 from oneiro.nn.normed import Layer, norm_silu
 
 
@@ -50,6 +51,19 @@ class ImageEncoder(eqx.Module):
         for convolution, scale in zip(self.convolutions, self.scales, strict=True):
             planes.append(_norm_silu(convolution.then_pool(planes[-1]), scale))
         return planes[1:]
+
+
+class BorrowedEncoder(eqx.Module):
+    """Stands in for an `ImageEncoder`, with another run's frozen network."""
+
+    encoder: Encoder
+
+    @property
+    def width(self) -> int:
+        return self.encoder.width
+
+    def __call__(self, obs: dict[str, Array], precision: str) -> Float[Array, "batch width"]:
+        return self.encoder(obs)
 
 
 class ImageDecoder(eqx.Module):

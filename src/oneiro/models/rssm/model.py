@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from oneiro.core.spec import ModelSpec
 from oneiro.core.step import Action, Step
 from oneiro.models.rssm.dynamics import Dynamics, Latent
-from oneiro.models.rssm.images import ImageDecoder, ImageEncoder, default_stages
+from oneiro.models.rssm.images import BorrowedEncoder, ImageDecoder, ImageEncoder, default_stages
 from oneiro.models.rssm.vectors import VectorDecoder, VectorEncoder, as_vector
 from oneiro.nn.normed import Head
 from oneiro.numerics.latents import OneHot
@@ -36,7 +36,7 @@ class Sizes(NamedTuple):
 
 
 class RSSM(eqx.Module):
-    encoders: tuple[VectorEncoder | ImageEncoder, ...]
+    encoders: tuple[VectorEncoder | ImageEncoder | BorrowedEncoder, ...]
     dynamics: Dynamics
     decoders: tuple[VectorDecoder | ImageDecoder, ...]
     reward_head: Head
@@ -48,7 +48,15 @@ class RSSM(eqx.Module):
     """The continue head is trained to predict this where an episode goes on, and 0 where it has ended."""
 
     def __init__(
-        self, spec: ModelSpec, sizes: Sizes, *, discount: float, normalise: bool, precision: str, key: Array
+        self,
+        spec: ModelSpec,
+        sizes: Sizes,
+        *,
+        discount: float,
+        normalise: bool,
+        precision: str,
+        borrowed: BorrowedEncoder | None = None,
+        key: Array,
     ) -> None:
         keys = iter(jax.random.split(key, 7))
         units, recurrent, variables, classes, depth, stages, bins = sizes
@@ -58,7 +66,7 @@ class RSSM(eqx.Module):
             self.decoders += (VectorDecoder(vectors, sizes.features, units, key=next(keys)),)
         if images := tuple(field for field in spec.obs if field.kind == "image"):
             stages = stages or default_stages(images)
-            self.encoders += (ImageEncoder(images, depth, stages, key=next(keys)),)
+            self.encoders += (borrowed or ImageEncoder(images, depth, stages, key=next(keys)),)
             self.decoders += (
                 ImageDecoder(images, recurrent, variables * classes, units, depth, stages, key=next(keys)),
             )
