@@ -1,6 +1,6 @@
 description: A small Dreamer 4 learns to catch better than the player whose recordings it is given as data.
 goal: catch-offline
-steps: 6000
+steps: 12_000
 algo:
   name: dreamer-4
 trainer:

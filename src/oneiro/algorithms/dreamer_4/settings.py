@@ -58,6 +58,7 @@ PAPER = {
     "horizon": 32,
     "discount": 0.997,
     "trace_decay": 0.95,
+    "prior_weight": 0.3,
     "epochs": 1,
     "tokenizer_learning_rate": 1e-4,
     "learning_rate": 1e-4,
@@ -77,13 +78,13 @@ class Settings:
     instruction: str = ""
     """What an agent that learned several tasks is told in evaluations, and wherever else it is told nothing."""
 
-    tokenizer_share: Positive = 0.25
+    tokenizer_share: Positive = 0.12
     """The share of the run's updates that train the tokenizer. The four shares are relative to their sum."""
-    dynamics_share: Positive = 0.25
+    dynamics_share: Positive = 0.32
     """The share that then train the dynamics."""
-    clone_share: NonNegative = 0.45
+    clone_share: NonNegative = 0.49
     """The share that go on doing so, with heads for actions, rewards and ends. With 0, there is no agent."""
-    imagine_share: NonNegative = 0.05
+    imagine_share: NonNegative = 0.07
     """The share that improve the policy in imagination. With 0, the agent is the clone."""
 
     patch_size: Count = 8
@@ -174,7 +175,7 @@ class Settings:
     """The λ of the returns."""
     balance: Fraction = 0.5
     """PMPO's α: the weight of making good actions likelier. The rest goes to making bad ones less likely."""
-    prior_weight: NonNegative = 0.3
+    prior_weight: NonNegative = 0.1
     """PMPO's β: the weight of the policy's divergence from the clone."""
     epochs: Count = 4
     """Gradient steps on each batch of rollouts."""
