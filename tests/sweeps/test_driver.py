@@ -47,6 +47,7 @@ def test_a_rerun_trains_only_what_is_unfinished_new_or_gone():
     ("words", "recipe", "message"),
     [
         (f"{TOY} algo.lanes=2,0", "toy", r"algo.lanes cannot be 0 \(algo.lanes=0\)"),
+        (f"{TOY} algo.lanes=2,null", "toy", r"\(algo.lanes=null\)"),
         (f"{TOY} algo.lane=2,4", "toy", "did you mean algo.lanes"),
         (f"env={toys.ECHO},compiled:CartPol-v1", "toy", "did you mean compiled:CartPole-v1"),
         (f"{TOY} algo=toy,td3", "toy", "td3 takes only continuous"),

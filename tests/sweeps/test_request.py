@@ -99,6 +99,12 @@ def test_a_name_is_one_plain_folder_whatever_the_values():
     assert re.fullmatch(r"001-[\w=,.+-]{1,76}", trial_name(1, {"data": "../../$(é)\n" * 99}), re.ASCII)
 
 
+def test_seeds_are_shared_among_as_many_workers_as_fit(monkeypatch):
+    monkeypatch.setattr("oneiro.sweeps.local._cores", lambda: [0, 1, 2, 3])
+    monkeypatch.setattr("oneiro.sweeps.launch.drive", lambda request, _: request.options.workers)
+    assert oneiro.sweep("cartpole", {"seed": range(8)}, cpus=2) == 2
+
+
 def test_workers_get_cores_and_gpus_of_their_own():
     def shares(**options):
         found = share_machine(Options(**options), [0, 1, 2, 3], ["a", "b"])

@@ -4,11 +4,13 @@ from pathlib import Path
 import pytest
 
 import oneiro
-from oneiro import Interrupted, OneiroError
-from oneiro.sweeps.manifest import read_manifest
+from oneiro import Interrupted, OneiroError, OneiroWarning
+from oneiro.sweeps.manifest import Trial, read_manifest
+from oneiro.sweeps.report import best_of
+from tests.data.toys import counting, write
 from tests.runs import toys
 from tests.runs.outcome import outcome
-from tests.sweeps.here import TOY, Here, sweep
+from tests.sweeps.here import TOY, Here, request, sweep
 
 pytest.importorskip("optuna")
 BONUS = "env.kwargs.bonus"
@@ -47,6 +49,16 @@ def test_a_candidate_is_scored_over_its_seeds_and_may_fail():
     assert (report.best["score"], len(report.best["trials"])) == (7, 2)
 
 
+def test_the_best_stays_the_best_when_it_is_drawn_again_and_pruned():
+    ends = [(2, "finished", [1, 9]), (4, "finished", [5, 6]), (2, "pruned", [1])]
+    trials = [
+        Trial(name=str(number), settings={"algo.lanes": lanes}, status=status, scores=scores, candidate=number)
+        for number, (lanes, status, scores) in enumerate(ends)
+    ]
+    best = best_of(request("algo.lanes=2,4", search="optuna", trials=3), trials)
+    assert best == {"settings": {"algo.lanes": 2}, "score": 9, "trials": ["0"]}
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -58,3 +70,15 @@ def test_the_ends_of_ranges_are_checked_first(words, message):
     with pytest.raises(OneiroError, match=message):
         sweep(f"{TOY} {words}", Here(most=0), search="optuna", trials=2)
     assert not Path("sweep").exists()
+
+
+@pytest.mark.long
+def test_a_loss_that_ranks_nothing_chooses_no_candidate(monkeypatch):
+    monkeypatch.setattr("oneiro.algorithms.bc.BC.loss_ranks_checkpoints", False, raising=False)
+    write("data", [counting(number, 6) for number in range(20)])
+    words = "data=data steps=2 algo.learning_rate=0.01..0.1"
+    with pytest.raises(OneiroError, match="does not say which run is better"):
+        sweep(words, Here(most=0), recipe="bc", search="optuna", trials=2)
+    with pytest.warns(OneiroWarning, match="will name no best"):
+        report = sweep(words, recipe="bc", search="random", trials=1)
+    assert (report.counts["finished"], report.best) == (1, None)

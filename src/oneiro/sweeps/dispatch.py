@@ -40,11 +40,11 @@ class Dispatcher:
         jobs = ({"do": "describe", "recipe": self._recipe, "trials": part} for part in parts)
         found = [one for part in each(self._ask, jobs, self.pool.width) for one in part]
         kinds = {one["kind"]: trial for one, trial in zip(found, labelled, strict=True)}
-        scored = self.request.options.search == "optuna"
+        search = self.request.options.search
 
         def rehearse(kind: str) -> None:
             label, settings = kinds[kind]
-            job = {"do": "rehearse", "recipe": self._recipe, "label": label, "settings": settings, "scored": scored}
+            job = {"do": "rehearse", "recipe": self._recipe, "label": label, "settings": settings, "search": search}
             self._joins[kind] = self._ask(job)
 
         each(rehearse, [kind for kind in kinds if kind not in self._joins], self.pool.width)

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from oneiro.core.errors import OneiroError
@@ -49,7 +50,9 @@ def launch(request: Request, ray: str | None, detach: bool) -> SweepReport:
     if ray is None:
         if detach or request.options.eval_cpus:
             raise OneiroError(f"{'--detach' if detach else '--eval-cpus'} needs a cluster", "add --ray ADDRESS")
-        return drive(request, LocalPool(request))
+        pool = LocalPool(request)
+        # Seeds are shared out among the workers, also where --cpus or --gpus has decided their number.
+        return drive(replace(request, options=replace(request.options, workers=pool.width)), pool)
     cluster = Cluster(ray)
     with stop_requests() as stop:
         job = cluster.submit(request)

@@ -58,9 +58,9 @@ def share_machine(options: Options, cores: list[int], gpus: list[str]) -> list[t
     fitting += [int(len(gpus) * (int(1 / options.gpus) or 1) // max(options.gpus, 1))] if options.gpus else []
     count = options.workers or min(fitting, default=1)
     if max(count, 1) > min(fitting, default=count):
+        owned = f"{len(cores)} cores" + f" and {len(gpus)} GPUs" * bool(options.gpus)
         raise OneiroError(
-            f"with {len(cores)} cores and {len(gpus) if options.gpus else 'its'} GPUs, this machine has room for "
-            f"{min(fitting)} such workers",
+            f"with {owned}, this machine has room for {min(fitting)} such workers",
             "lower --workers, --cpus or --gpus, or use a cluster with --ray",
         )
     cores_each, gpus_each = options.cpus or max(len(cores) // count, 1), max(int(options.gpus or 1), 1)

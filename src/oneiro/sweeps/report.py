@@ -44,8 +44,8 @@ def best_of(request: Request, trials: list[Trial]) -> dict[str, Any] | None:
     if not request.drawn or request.grid.keys() - {"seed"}:
         return None
     candidates = defaultdict(list)
-    for trial in trials:
-        candidates[identity([trial.settings[key] for key in request.drawn])].append(trial)
+    for trial in trials:  # Optuna may draw the same values again, and prune them that time.
+        candidates[trial.candidate, identity([trial.settings[key] for key in request.drawn])].append(trial)
     ranked: list[dict[str, Any]] = [
         {
             "settings": {key: seeds[0].settings[key] for key in request.drawn},

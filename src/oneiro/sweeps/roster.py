@@ -55,7 +55,9 @@ class Roster:
             raise OneiroError(f"another sweep has just changed {shown(self._request.out)}", "repeat the command")
 
     def label(self, settings: Settings) -> str:
-        return " ".join(f"{key}={value}" for key, value in self._varied(settings).items())
+        return " ".join(
+            f"{key}={x if isinstance(x, str) else identity(x)}" for key, x in self._varied(settings).items()
+        )
 
     def enrol(self, settings: Settings, facts: dict[str, Any], candidate: int | None = None) -> Trial:
         with self._lock:

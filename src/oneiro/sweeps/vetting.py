@@ -4,10 +4,11 @@ import hashlib
 import threading
 from typing import Any
 
-from oneiro.core.errors import OneiroError, blaming
+from oneiro.core.abilities import loss_ranks_checkpoints
+from oneiro.core.errors import OneiroError, blaming, warn
 from oneiro.runs.cohort import can_join
 from oneiro.runs.recipe import Recipe
-from oneiro.runs.rig import open_rig
+from oneiro.runs.rig import Rig, open_rig
 from oneiro.runs.sheets import Sheet, flatten, overlay
 from oneiro.runs.training import startable
 from oneiro.sweeps.request import Settings, identity
@@ -37,9 +38,23 @@ def describe(recipe: dict[str, Any], trials: list[tuple[str, Settings]], stop: t
     return found
 
 
-def rehearse(recipe: dict[str, Any], label: str, settings: Settings, scored: bool, stop: threading.Event) -> bool:
+def rehearse(recipe: dict[str, Any], label: str, settings: Settings, search: str, stop: threading.Event) -> bool:
     """Open all that a trial trains with, and return whether its seeds can train together."""
     with blaming(label or None), open_rig(recipe_of(recipe, settings), None, None) as rig:
-        if scored and not rig.selector:
-            raise OneiroError("Optuna needs periodic evaluations to compare trials by", "set trainer.eval_every")
+        if search != "grid":
+            _check_scores(rig, search)
         return can_join(rig)
+
+
+def _check_scores(rig: Rig, search: str) -> None:
+    if not rig.selector:
+        need = "periodic evaluations to compare trials by"
+        fix = "set data.validation above 0" if rig.recipe.trainer.eval_every else "set trainer.eval_every"
+    elif not rig.selector.evaluator and not loss_ranks_checkpoints(rig.recipe.learner):
+        need = f"a score, and the held-out loss of {rig.recipe.algo_name} does not say which run is better"
+        fix = "rank the runs of a grid or a random search with `oneiro compare --metric`"
+    else:
+        return
+    if search == "optuna":
+        raise OneiroError(f"Optuna needs {need}", fix)
+    warn(f"this search will name no best, which needs {need}; {fix}")

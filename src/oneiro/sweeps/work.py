@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from oneiro.core.abilities import loss_ranks_checkpoints
 from oneiro.core.errors import Interrupted, OneiroError
 from oneiro.runs import folder
 from oneiro.runs.cohort import Seating, run_together
@@ -73,10 +74,11 @@ def _has_finished(path: Path) -> bool:
 def _reached(path: Path) -> Outcome:
     files = RunFiles(path)
     evidence = files.evidence() or {}
+    is_ranked = (files.info["has_env"] and files.has_agent) or loss_ranks_checkpoints(files.recipe.learner)
     return {
         "status": "finished" if evidence else "paused",
         "steps": files.info["steps"],
-        "score": files.info.get("score"),
+        "score": files.info.get("score") if is_ranked else None,
         "mean_return": evidence.get("mean_return"),
         "passed": evidence.get("passed"),
     }
