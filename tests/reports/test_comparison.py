@@ -137,6 +137,7 @@ def test_on_recordings_losses_rank_within_an_algorithm_and_predictions_across_th
     boards = compare("runs")["leaderboards"]
     assert [list(groups(board)) for board in boards] == [["one size=b", "one size=a"], ["two"]]
     assert boards[0]["improvements"][0]["probability"]["value"] == 1
+    assert [any("lower loss" in note for note in board["notes"]) for board in boards] == [True, False]
     (board,) = compare("runs", metric="psnr")["leaderboards"]
     assert [group["mean"]["value"] for group in board["groups"]] == [30, 25, 20]
 

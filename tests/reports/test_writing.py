@@ -49,6 +49,7 @@ def test_names_stay_text_in_the_terminal_the_tables_the_figures_and_the_page(run
     page = Page("report/report.html")
     assert all(name in page.text for name in [*spelled, "@SUM(A1) <img src=x>", "../$_$<b>"])
     assert "script" not in page.tags
+    assert "diamonds" not in page.text
     assert {address[:15] for address in page.addresses if not address.startswith("#")} == {"data:image/png;"}
 
     assert [(row["group"], row["mean.value"]) for row in rows("groups.csv")[:2]] == [

@@ -20,6 +20,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from oneiro.numerics import aggregates
 from oneiro.reports.curves import AXES, Axis, Curves
 from oneiro.reports.rankings import ENOUGH_SEEDS, PAIR_REPLICATES, Estimate, Ranking, Standing
+from oneiro.reports.references import Published
 from oneiro.reports.tables import legible, time_unit
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, with a brown for their yellow.
@@ -60,8 +61,9 @@ def pictures(ranking: Ranking, boards: Sequence[Ranking], curves: Curves) -> lis
     if any(0 < standing.seeds < ENOUGH_SEEDS for standing in shown):
         cut += f" * marks fewer than {ENOUGH_SEEDS} seeds."
     band = "Bands are pointwise 95% intervals."
-    marks = "" if ranking.is_suite else ", dots are runs, and a dashed line is the goal"
-    marks += "; diamonds are published results"
+    marks = "" if ranking.is_suite else "; dots are runs"
+    marks += "; a dashed line is the goal" * (not ranking.is_suite and ranking.protocol.threshold is not None)
+    marks += "; diamonds are published results" * bool(_published(ranking, shown))
     with _style():
         drawn = {
             "scores": (_scores(ranking, shown), f"Bars are 95% bootstrap intervals{marks}."),
@@ -95,9 +97,7 @@ def _scores(ranking: Ranking, shown: Sequence[Standing]) -> Figure | None:
         return None
     shown = [standing for standing in shown if standing.iqm]
     labels = [_label(standing) for standing in shown]
-    # A result after a hundred times the steps belongs in the table, but would only squeeze the figure.
-    steps = max(standing.steps or 0 for standing in shown)
-    published = [result for result in ranking.published if result.steps <= _FURTHEST_BUDGET * steps]
+    published = _published(ranking, shown)
     labels += [f"{result.method}, {EngFormatter(sep='')(result.steps)} steps" for result in published]
     lines = max(1.3, *(label.count("\n") + 1 for label in labels))
     figure = Figure((_WIDTH, 0.85 + 0.15 * lines * len(labels)), layout="constrained")
@@ -121,6 +121,12 @@ def _scores(ranking: Ranking, shown: Sequence[Standing]) -> Figure | None:
         label.set_color(_GREY)
     panels[1].set_xlabel(_fitted(f"{_words(ranking.measure)}: {ranking.name}", 70))
     return figure
+
+
+def _published(ranking: Ranking, shown: Sequence[Standing]) -> list[Published]:
+    """A result after a hundred times the steps belongs in the table, but would only squeeze the figure."""
+    steps = max((standing.steps or 0 for standing in shown if standing.iqm), default=0)
+    return [result for result in ranking.published if result.steps <= _FURTHEST_BUDGET * steps]
 
 
 def _bar(axes: Axes, row: int, estimate: Estimate, colour: str) -> None:

@@ -190,6 +190,8 @@ def _notes(ranking: Ranking) -> Iterator[str]:
             pairs = zip(ranking.tasks, standing.entries, strict=True)
             if absent := [task.protocol.subject for task, entries in pairs if not entries]:
                 yield f"{standing.group} is not ranked: it has no score on {', '.join(absent)}"
+    if ranking.protocol.metric == "loss" and len(standings) > 1:
+        yield "a lower loss need not mean a better model, least of all if these settings change it; see --metric"
     if not ranking.is_poolable:
         yield "these tasks' scores have no common unit; give --bounds to aggregate them"
     for remark, count in Counter(remark for entry in _scored(ranking) for remark in entry.remarks).items():
