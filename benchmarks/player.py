@@ -32,6 +32,9 @@ class Scene(NamedTuple):
     title: str
     recipe: tuple[str, ...]
     mode: str | None = None
+    keys: tuple[str, str] = ("ArrowLeft", "ArrowRight")
+    recorded: bool = False
+    """Whether it trains on recordings of catch."""
 
 
 SCENES = {
@@ -40,6 +43,8 @@ SCENES = {
     "catch": Scene("Catch, in the dream", ("catch-dreamer", "steps=1000"), "Dream"),
     "iris": Scene("Catch, in IRIS's dream", ("iris", "env=compiled:Catch-v0", "steps=1100"), "Dream"),
     "diamond": Scene("Catch, in DIAMOND's dream", ("diamond", "env=compiled:Catch-v0", "steps=1100"), "Dream"),
+    "genie": Scene("Catch, in Genie's dream", ("genie", "steps=30"), "Dream", ("1", "2"), recorded=True),
+    "dreamer-4": Scene("Catch, in Dreamer 4's dream", ("dreamer-4", "steps=40"), "Dream", recorded=True),
 }
 
 # Listens to what the page and its worker say to each other, and keeps nothing unless asked to.
@@ -67,6 +72,14 @@ window.Worker = class extends Worker {
   }
 };
 """
+
+
+def train(name: str, folder: Path) -> None:
+    scene, data = SCENES[name], folder / "recordings"
+    if scene.recorded and not data.exists():
+        run(ONEIRO, "record", "random", "--env", "compiled:Catch-v0", "--episodes", "40", "--out", str(data))
+    if not (folder / name).exists():
+        run(ONEIRO, "train", *scene.recipe, *[f"data={data}"] * scene.recorded, *BRIEFLY, "--out", str(folder / name))
 
 
 @contextlib.contextmanager
@@ -102,11 +115,11 @@ def frame_gaps(page: Page, seconds: float) -> np.ndarray:
     return np.array(page.evaluate("() => { const gaps = probe.gaps; probe.gaps = null; return gaps; }"))
 
 
-def latencies(page: Page) -> np.ndarray:
+def latencies(page: Page, keys: tuple[str, str]) -> np.ndarray:
     page.get_by_role("button", name="Take over").click()
     page.get_by_role("button", name="Hand back").wait_for()
     random = np.random.default_rng(0)
-    for press, key in zip(range(PRESSES), itertools.cycle(("ArrowLeft", "ArrowRight"))):
+    for press, key in zip(range(PRESSES), itertools.cycle(keys)):
         page.keyboard.down(key)
         page.wait_for_timeout(random.uniform(100, 150))  # Uneven, so that presses fall anywhere between two steps.
         page.wait_for_function("count => probe.latencies.length > count", arg=press)
@@ -150,15 +163,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = (arguments.runs or Path(scratch)).absolute()
         for name in arguments.scenes:
-            if not (folder / name).exists():
-                run(ONEIRO, "train", *SCENES[name].recipe, *BRIEFLY, "--out", str(folder / name))
+            train(name, folder)
         with serving(folder) as (address, server), sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
             print("| Scene | Frames a second | Gap, 99th percentile | Key to picture, median | Slowest |")
             print("| --- | --- | --- | --- | --- |")
             for name in arguments.scenes:
                 with playing(browser, address, name) as page:
-                    gaps, delays = frame_gaps(page, arguments.seconds), latencies(page)
+                    gaps, delays = frame_gaps(page, arguments.seconds), latencies(page, SCENES[name].keys)
                 times = " | ".join(f"{x:.0f} ms" for x in (np.percentile(gaps, 99), np.median(delays), delays.max()))
                 print(f"| {SCENES[name].title} | {1000 / gaps.mean():.1f} | {times} |", flush=True)
             if arguments.minutes:

@@ -24,7 +24,7 @@ from tests.runs.outcome import assert_alike
 _WITHOUT_GRADIENTS = {"jerk"}
 _CHANGES = {"go-explore": {"robustify": 0.7}}
 _STEPS = {"dreamer-v3": 1500, "ppo": 1000}
-_BY_DEFAULT = {("ppo", "compiled"), ("ppo", "host"), ("dqn", "compiled"), ("bc", "data")}
+_BY_DEFAULT = {("ppo", "compiled"), ("bc", "data")}
 
 
 def cases():
@@ -97,7 +97,7 @@ def test_each_device_steps_half_the_lanes_and_holds_all_the_weights():
 
 @pytest.mark.parametrize(
     ("name", "source"),
-    [("dqn", "compiled"), ("bc", "data"), pytest.param("ppo", "host", marks=pytest.mark.long)],
+    [("bc", "data"), *(pytest.param(*x, marks=pytest.mark.long) for x in [("dqn", "compiled"), ("ppo", "host")])],
 )
 @pytest.mark.parametrize(("before", "after"), [(1, 2), (2, 1)])
 def test_a_run_resumes_on_another_number_of_devices(name, source, before, after, tmp_path):

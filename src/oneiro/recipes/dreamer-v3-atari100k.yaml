@@ -3,6 +3,8 @@ description: DreamerV3's published settings for Atari100k.
 env:
   kwargs: {protocol: 100k}
 steps: 110_000
+goal:
+  episodes: 100
 algo:
   lanes: 1
   train_ratio: 256
