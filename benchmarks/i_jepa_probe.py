@@ -15,7 +15,7 @@ from PIL import Image
 import oneiro
 from oneiro.numerics.linear_probe import best_probe
 
-SIDE, DIRECTIONS, WAVELENGTHS, NOISE = 28, 8, 3, 60
+SIDE, DIRECTIONS, WAVELENGTHS, NOISE = 28, 8, 3, 90
 
 
 def gratings(count: int = 7200) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -133,7 +133,7 @@ class IJEPA:
     """Pictures in each update. Fewer than 8 could not show a collapse."""
     reference_batch_size: Count = 32
     """The batch that `learning_rate` is meant for. The rate is multiplied by `batch_size` over this."""
-    learning_rate: Scheduled = Schedule(start=3e-3, end=1e-5, shape="cosine", warmup=0.1)  # noqa: RUF009
+    learning_rate: Scheduled = Schedule(start=1.5e-3, end=1e-5, shape="cosine", warmup=0.1)  # noqa: RUF009
     """AdamW's step size."""
     warmup_from: Fraction = 0.2
     """The share of its peak from which the rate warms up."""
@@ -141,7 +141,7 @@ class IJEPA:
     """AdamW's, on matrices alone."""
     max_grad_norm: Positive | None = None
     """The gradient's norm is clipped to this."""
-    average_decay: Annotated[Scheduled, AfterValidator(_at_most_one)] = Schedule(start=0.95, end=1.0)  # noqa: RUF009
+    average_decay: Annotated[Scheduled, AfterValidator(_at_most_one)] = Schedule(start=0.9, end=0.99)  # noqa: RUF009
     """The share of the target encoder that an update keeps. The rest comes from the context encoder."""
 
     def offline(self) -> Self:
