@@ -1,4 +1,4 @@
-"""Record a slow catch player, train `catch-dreamer-4` on that alone, and print the table in docs/dreamer-4.md."""
+"""Record a slow catch player, train `catch-dreamer-4` on that alone, and print the table in docs/results.md."""
 
 import argparse
 import tempfile

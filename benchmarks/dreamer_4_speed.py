@@ -1,4 +1,4 @@
-"""Time Dreamer 4 beside the `dreamer4` package, in float32, and print the table in docs/dreamer-4.md.
+"""Time Dreamer 4 beside the `dreamer4` package, in float32, and print the table in docs/performance.md.
 
 An update is the loss, its gradient, clipping and Adam; one of the dynamics encodes its video first. The package
 bootstraps on a quarter of its batches and oneiro on a quarter of each batch, so times are means. A frame takes four

@@ -1,4 +1,4 @@
-"""Time one update of I-JEPA beside simulusion's, in float32, for docs/i-jepa.md. Keep the machine quiet.
+"""Time one update of I-JEPA beside simulusion's, in float32, for docs/performance.md. Keep the machine quiet.
 
 An update is the target, the loss, its gradient, AdamW and the moving average. Both have contexts of the same length.
 simulusion gets ready masks, with targets of the average size. oneiro draws its own, pads the targets to the largest

@@ -150,7 +150,8 @@ def test_the_target_starts_as_a_copy_and_moves_only_towards_the_context_encoder(
     assert all(jax.tree.leaves(jax.tree.map(np.array_equal, first.target, first.networks.encoder)))
     before = state_of(run)
     after = advance_on(run, NOISE)(before)[0]
-    keep = (files.recipe.algo.average_decay.start + 1) / 2
+    decay = files.recipe.algo.average_decay
+    keep = (decay.start + decay.end) / 2
     for new, old, online in zip(
         *map(jax.tree.leaves, jax.device_get((after.target, before.target, after.networks.encoder))), strict=True
     ):
