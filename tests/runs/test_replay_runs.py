@@ -130,7 +130,7 @@ def test_an_advance_makes_no_working_copy_of_a_replay_on_the_device(undisturbed)
     ring = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape and (slots, *x.shape[1:]), x.dtype), collector.replay)
     ring.plan = replay_toys.Rehearser(capacity=slots).replay(collector.setup)
     state = algorithm.init(collector.setup, jax.random.key(0))
-    program = collector._run.lower(algorithm.advance, state, collector._position, ring, np.float32(0)).compile()
+    program = collector._run.lower(algorithm.advance, state, collector.position, ring, np.float32(0)).compile()
     assert program.memory_analysis().temp_size_in_bytes < slots
 
 

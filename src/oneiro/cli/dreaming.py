@@ -60,9 +60,10 @@ def dream(
     errors, imagined = _mean_errors(episodes), sum(max(0, len(episode) - chosen.context) for episode in episodes)
     report = {"run": str(shown(files.path)), "out": str(path), "episodes": len(episodes), "context": chosen.context}
     report |= {"imagined_steps": imagined, "mean_absolute_error": errors}
+    where = "1 episode," if len(episodes) == 1 else f"{len(episodes)} episodes, each"
     rows = [
         ("model", f"{report['run']} at step {loaded.ledger.steps:,}"),
-        ("imagined", f"{imagined:,} steps in {len(episodes)} episodes, each after seeing {chosen.context} rows"),
+        ("imagined", f"{imagined:,} steps in {where} after seeing {chosen.context} row{'s' * (chosen.context != 1)}"),
         ("mean error", ", ".join(f"{key} {error:.3g}" for key, error in errors.items())),
         ("wrote", str(path)),
     ]
