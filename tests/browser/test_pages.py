@@ -1,3 +1,5 @@
+import pytest
+
 import oneiro
 from tests.browser.looking import button, card, expect, expect_to_fit_a_phone
 from tests.browser.samples import BRIEFLY, HOSTILE
