@@ -5,6 +5,7 @@ Time is told by rotary positions, so a window of frames can slide for ever and a
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
 import equinox as eqx
@@ -148,14 +149,16 @@ class Attention(eqx.Module):
     def after(self, x: Video, memory: Memory, seen: Int[Array, " batch"]) -> tuple[Video, Memory]:
         """Attend back from one frame that follows those in `memory`."""
         queries, *new = self._heads(x, seen[:, None, None])
-        # With one query a place, sums of products are quicker than products of matrices, and the past is never copied.
+        # The past and the new frame are kept apart, so that a frame that is only tried copies nothing.
         groups = queries.reshape(*new[0].shape[:-1], -1, queries.shape[-1]) * queries.shape[-1] ** -0.5
-        scores = [(groups * keys[..., None, :]).sum(-1, jnp.float32) for keys in (memory.keys, new[0])]
+        score = partial(jnp.einsum, "bphgs,btphs->btphg", groups[:, 0], preferred_element_type=jnp.float32)
+        scores = [score(keys) for keys in (memory.keys, new[0])]
         visible = np.arange(self.design.window)[::-1] <= seen[:, None]
         logits = jnp.where(visible[..., None, None, None], self._capped(jnp.concatenate(scores, 1)), -jnp.inf)
-        weights = jax.nn.softmax(logits, 1).astype(x.dtype)[..., None]
-        mixed = (weights[:, :-1] * memory.values[..., None, :]).sum(1, keepdims=True)
-        mixed += weights[:, -1:] * new[1][..., None, :]
+        weights = jax.nn.softmax(logits, 1).astype(x.dtype)
+        # Written as a sum of products, this takes XLA thirty times as long on a CPU.
+        mixed = jnp.einsum("btphg,btphs->bphgs", weights[:, :-1], memory.values)
+        mixed += weights[:, -1, ..., None] * new[1][:, 0, ..., None, :]
         memory = Memory(*(jnp.concatenate(pair, 1)[:, 1:] for pair in zip(memory, new, strict=True)))
         return self._joined(mixed.reshape(queries.shape)), memory
 
