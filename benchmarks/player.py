@@ -109,15 +109,22 @@ def playing(browser: Browser, address: str, name: str) -> Iterator[Page]:
         yield page
 
 
-def frame_gaps(page: Page, seconds: float) -> np.ndarray:
+def frame_gaps(page: Page, seconds: float, key: str) -> np.ndarray:
+    """The key is held, since a world without an agent moves only then."""
+    page.keyboard.down(key)
+    page.wait_for_function("start => probe.frames > start + 10", arg=page.evaluate("probe.frames"))
     page.evaluate("probe.gaps = []")
     page.wait_for_timeout(1000 * seconds)
-    return np.array(page.evaluate("() => { const gaps = probe.gaps; probe.gaps = null; return gaps; }"))
+    gaps = page.evaluate("() => { const gaps = probe.gaps; probe.gaps = null; return gaps; }")
+    page.keyboard.up(key)
+    return np.array(gaps)
 
 
 def latencies(page: Page, keys: tuple[str, str]) -> np.ndarray:
-    page.get_by_role("button", name="Take over").click()
-    page.get_by_role("button", name="Hand back").wait_for()
+    if (offer := page.get_by_role("button", name=re.compile("Take over|Drive the dream"))).is_visible():
+        offer.click()
+        offer.wait_for(state="hidden")
+    page.evaluate("probe.latencies = []")
     random = np.random.default_rng(0)
     for press, key in zip(range(PRESSES), itertools.cycle(keys)):
         page.keyboard.down(key)
@@ -169,8 +176,9 @@ def main() -> None:
             print("| Scene | Frames a second | Gap, 99th percentile | Key to picture, median | Slowest |")
             print("| --- | --- | --- | --- | --- |")
             for name in arguments.scenes:
+                keys = SCENES[name].keys
                 with playing(browser, address, name) as page:
-                    gaps, delays = frame_gaps(page, arguments.seconds), latencies(page, SCENES[name].keys)
+                    gaps, delays = frame_gaps(page, arguments.seconds, keys[0]), latencies(page, keys)
                 times = " | ".join(f"{x:.0f} ms" for x in (np.percentile(gaps, 99), np.median(delays), delays.max()))
                 print(f"| {SCENES[name].title} | {1000 / gaps.mean():.1f} | {times} |", flush=True)
             if arguments.minutes:

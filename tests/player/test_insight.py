@@ -6,8 +6,10 @@ import pytest
 
 from oneiro.core.spec import Field
 from oneiro.core.step import Step
+from oneiro.nn.trunks import PatchEncoder, PoolingEncoder
+from oneiro.nn.weights import Weights
 from oneiro.player.history import Thought
-from oneiro.player.insight import Plane, saliency
+from oneiro.player.insight import Plane, feature_sheets, saliency
 
 FIELDS = (Field("image", "image", (16, 16, 1)), Field("state", "continuous", (3,)))
 
@@ -39,3 +41,11 @@ def test_the_plane_keeps_the_distances_of_flat_states_and_does_not_turn():
     later = plane(states[:40])
     assert later - later[0] == pytest.approx(points[:40] - points[0], abs=1e-4)
     assert plane(states[:1]).tolist() == [[0, 0]]
+
+
+def test_the_trunks_of_pixel_agents_show_their_feature_maps():
+    weights = Weights(jax.random.key(0))
+    trunks = [PatchEncoder(FIELDS[0], "float32", weights), PoolingEncoder(FIELDS[0], [4], "float32", weights)]
+    sheets = feature_sheets(trunks, {"image": np.zeros((1, 16, 16, 1), np.uint8)})
+    # 16 and 4 tiles of 8 × 8, up to eight in a row, with lines between them.
+    assert [sheet.shape for sheet in sheets] == [(17, 71, 3), (8, 35, 3)]

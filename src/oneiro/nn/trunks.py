@@ -22,7 +22,7 @@ class PoolingEncoder(eqx.Module):
     """Every stage is a 3 × 3 convolution, a 2 × 2 maximum and ReLU."""
 
     convolutions: tuple[Conv, ...]
-    field: Field = eqx.field(static=True)
+    fields: tuple[Field] = eqx.field(static=True)
     precision: str = eqx.field(static=True)
 
     def __init__(self, field: Field, channels: Sequence[int], precision: str, weights: Weights) -> None:
@@ -30,21 +30,22 @@ class PoolingEncoder(eqx.Module):
             Conv(*pair, 3, padded=True, gain=1, initialiser=weights, key=weights.key)
             for pair in itertools.pairwise([field.shape[2], *channels])
         )
-        self.field, self.precision = field, precision
+        self.fields, self.precision = (field,), precision
 
     @property
     def width(self) -> int:
-        grid = (-(-side // 2 ** len(self.convolutions)) for side in self.field.shape[:2])
+        grid = (-(-side // 2 ** len(self.convolutions)) for side in self.fields[0].shape[:2])
         return math.prod(grid) * self.convolutions[-1].bias.size
 
     def __call__(self, obs: dict[str, Array]) -> Float[Array, "batch width"]:
         def encode(obs: dict[str, Array]) -> Array:
             return self.feature_maps(obs)[-1].reshape(-1, self.width)
 
-        return in_chunks(encode, {self.field.key: obs[self.field.key]}, math.prod(self.field.shape[:2]))
+        [field] = self.fields
+        return in_chunks(encode, {field.key: obs[field.key]}, math.prod(field.shape[:2]))
 
     def feature_maps(self, obs: dict[str, Array]) -> list[Images]:
-        maps = [_scaled(obs[self.field.key], 2 ** len(self.convolutions), self.precision)]
+        maps = [_scaled(obs[self.fields[0].key], 2 ** len(self.convolutions), self.precision)]
         for convolution in self.convolutions:
             x = convolve(convolution, maps[-1])
             x = jnp.maximum(x[:, ::2], x[:, 1::2])
@@ -57,12 +58,12 @@ class PatchEncoder(eqx.Module):
 
     of_patch: Linear
     of_grid: Linear
-    field: Field = eqx.field(static=True)
+    fields: tuple[Field] = eqx.field(static=True)
     patch: int = eqx.field(static=True)
     precision: str = eqx.field(static=True)
 
     def __init__(self, field: Field, precision: str, weights: Weights) -> None:
-        self.field, self.patch, self.precision = field, -(-max(field.shape[:2]) // _GRID), precision
+        self.fields, self.patch, self.precision = (field,), -(-max(field.shape[:2]) // _GRID), precision
         patches = math.prod(-(-side // self.patch) for side in field.shape[:2])
         self.of_patch = Linear(self.patch**2 * field.shape[2], _PATCH_FEATURES, initialiser=weights, key=weights.key)
         self.of_grid = Linear(patches * _PATCH_FEATURES, _FEATURES, initialiser=weights, key=weights.key)
@@ -76,7 +77,7 @@ class PatchEncoder(eqx.Module):
         return jax.nn.relu(self.of_grid(grid.reshape(len(grid), -1)))
 
     def feature_maps(self, obs: dict[str, Array]) -> list[Images]:
-        x = _scaled(obs[self.field.key], self.patch, self.precision)
+        x = _scaled(obs[self.fields[0].key], self.patch, self.precision)
         # Taking away the frame's mean colour leaves a plain background near 0, and small objects then stand out.
         return [jax.nn.relu(self.of_patch(fold(x - x.mean((1, 2), keepdims=True), self.patch)))]
 
