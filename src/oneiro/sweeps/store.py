@@ -44,7 +44,10 @@ def open_store(out: str) -> Store:
 
 def shown(out: str) -> str:
     """Return a place as users type it."""
-    return out if is_uri(out) else out.removeprefix(f"{Path.cwd()}{os.sep}")
+    try:
+        return out if is_uri(out) else out.removeprefix(f"{Path.cwd()}{os.sep}")
+    except FileNotFoundError:  # Ray unpacks a job's working folder anew for each node that shares its disk.
+        return out
 
 
 def _occupied(out: object) -> OneiroError:
