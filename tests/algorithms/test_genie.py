@@ -24,7 +24,7 @@ from oneiro.runs.sheets import Sheet
 from oneiro.runs.states import state_shapes
 from tests.data.toys import write
 
-SIDE, STEPS = 16, 1500
+SIDE, STEPS = 16, 8000
 MOVES = np.array([(-2, 0), (0, 2), (2, 0), (0, -2)])
 SMALL = {f"{part}width": 32 for part in ("encoder_", "decoder_", "action_", "")} | {"codes": 64, "sampling_steps": 2}
 
@@ -52,6 +52,12 @@ def train(data, out, steps=STEPS, algo=(), **settings):
     trainer = {"log_every": 10, "eval_every": None}
     algo = SMALL | dict(algo)
     return oneiro.train("genie", data=data, steps=steps, algo=algo, trainer=trainer, out=out, quiet=True, **settings)
+
+
+def status_of(*words):
+    with pytest.raises(SystemExit) as ending:
+        execute(list(words))
+    return ending.value.code
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +112,9 @@ def test_from_a_prompt_of_another_size_each_action_moves_the_sprite_its_own_way(
     mapping, model = run.action_map(write("few", wanderings(8, 1))), run.world_model(seed=0, prompt=prompt)
     for real, move in enumerate(MOVES):
         dreamt = model.rollout(model.start(), [mapping.latent(real)] * 2).observations
-        np.testing.assert_array_equal(np.array(dreamt) > 130, sprite([6 + move, 6 + 2 * move]) > 130)
+        np.testing.assert_array_equal(
+            np.array([obs["image"] for obs in dreamt]) > 130, sprite([6 + move, 6 + 2 * move]) > 130
+        )
 
 
 @pytest.mark.long
@@ -116,18 +124,20 @@ def test_it_keeps_the_interface_of_world_models_and_serves_as_an_environment(run
     with pytest.warns(OneiroWarning, match="pays none"):
         env = oneiro.make_env(f"dream:{run.path}")
     before, _ = env.reset(seed=0)
-    assert env.action_space.n == 6 and any((env.step(action)[0] != before).any() for action in range(6))
+    assert env.action_space.n == 6 and any(
+        (env.step(action)[0]["image"] != before["image"]).any() for action in range(6)
+    )
 
 
 @pytest.mark.long
 def test_the_commands_measure_it_and_dream_from_a_picture(run, capsys):
     Image.fromarray(sprite([(6, 6)])[0]).save("start.png")
-    assert execute(["eval", str(run.path), "--json"]) == 0
+    assert status_of("eval", str(run.path), "--json") == 0
     report = json.loads(capsys.readouterr().out)
     assert report["held_out"] and report["psnr"][4] > report["shuffled_psnr"][4] + 2
-    assert execute(["dream", str(run.path), "--prompt", "start.png", "--steps", "3", "--out", "held.gif"]) == 0
+    assert status_of("dream", str(run.path), "--prompt", "start.png", "--steps", "3", "--out", "held.gif") == 0
     assert Image.open("held.gif").n_frames == 4
-    assert execute(["dream", str(run.path), "--prompt", "strat.png"]) == 2
+    assert status_of("dream", str(run.path), "--prompt", "strat.png") == 2
     assert "did you mean start.png" in capsys.readouterr().err
 
 
@@ -147,7 +157,7 @@ def test_new_dynamics_can_start_from_the_earlier_stages_of_another_run(run):
     later = train(run.config["data"]["path"], "later", 20, start_from=run.path, start_at="dynamics", seed=1)
     old, new = (files_of(each).state(files_of(each).checkpoint("latest")).model for each in (run, later))
     assert jax.tree.all(jax.tree.map(np.array_equal, (old.tokenizer, old.actions), (new.tokenizer, new.actions)))
-    assert {row["stage"] for row in later.metrics()} == {"dynamics"}
+    assert {key for row in later.metrics() for key in row if key.startswith("loss/")} == {"loss/dynamics"}
     assert later.metrics()[0]["loss/dynamics"] == pytest.approx(np.log(64), rel=0.25)
 
 
@@ -167,7 +177,7 @@ def test_clips_of_mixed_size_rate_and_length_train_together(run):
 def test_video_in_which_nothing_moves_warns_of_dead_codes_and_collapsed_actions():
     still = [Episode({"image": sprite([(0, 0)] * 8)})] * 4
     with pytest.warns(OneiroWarning) as caught:
-        metrics = train(write("still", still), "run", 1200).metrics()
+        metrics = train(write("still", still), "run", 2400).metrics()
     texts = {str(each.message) for each in caught}
     assert sum("codes are dead" in text or "collapsed" in text for text in texts) == 2
     assert [row["actions/perplexity"] for row in metrics if "actions/perplexity" in row][-1] < 1.5

@@ -281,7 +281,7 @@ def frozen_weights(agent):
         ("ppo", {"rollout_length": 32, "epochs": 1}, CATCH | {"frame_stack": 2}),
         ("dqn", {"warmup_steps": 100}, CATCH),
         ("sac", {"warmup_steps": 100}, CATCH),
-        ("dreamer-v3", {}, CATCH),
+        ("dreamer-v3", {"lanes": 4, "train_ratio": 16}, CATCH),
         ("iris", {}, CATCH),
     ],
 )

@@ -27,7 +27,7 @@ def assert_alike(run, other):
     found, expected = (files_of(each).checkpoint("latest").stores["state"] for each in (run, other))
     for name, x in expected.items():
         # A bias on attention's keys changes nothing. Its gradient is only rounding, which Adam scales to whole steps.
-        counts = np.arange(x.size) * 3 // x.size != 1 if name.endswith("projection.bias") else ...
+        counts = (..., np.arange(x.shape[-1]) * 3 // x.shape[-1] != 1) if name.endswith("projection.bias") else ...
         np.testing.assert_allclose(found[name][counts], x[counts], rtol=1e-3, atol=2e-4, err_msg=name)
 
 

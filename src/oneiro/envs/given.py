@@ -20,6 +20,8 @@ from oneiro.envs.faults import LaneError
 def checked_observation(codec: Codec, obs: Any, hint: str) -> dict[str, np.ndarray]:
     """Return the frame of one lane, less any privileged keys that `obs` lacks."""
     space = codec.observations
+    if isinstance(obs, np.ndarray) and isinstance(space.space, spaces.Dict) and len(space.space) == 1:
+        obs = dict.fromkeys(space.space.spaces, obs)  # Such as a frame of a video, whose key the user never chose.
     absent = [field.key for field in codec.spec.privileged if _part(obs, space.paths[field.key]) is None]
     try:
         flat = space.arrays(_completed(space, obs, absent) if absent else obs)
