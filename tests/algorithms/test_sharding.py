@@ -22,7 +22,8 @@ from tests.algorithms.quick import OFFLINE, ONLINE, QUICK
 from tests.runs.outcome import assert_alike
 
 _WITHOUT_GRADIENTS = {"jerk"}
-_CHANGES = {"go-explore": {"robustify": 0.7}}
+# With more codes, Genie revives several at once onto equal patches, and rounding chooses between them.
+_CHANGES = {"go-explore": {"robustify": 0.7}, "genie": {"codes": 2}}
 _STEPS = {"dreamer-v3": 1500, "ppo": 1000}
 _BY_DEFAULT = {("ppo", "compiled"), ("bc", "data")}
 

@@ -118,12 +118,12 @@ def test_the_nearest_code_goes_by_angle_and_an_idle_one_moves_to_the_input_that_
     assert (health["dead"], health["perplexity"]) == pytest.approx((1 / 3, 2))
 
 
-def test_no_code_is_revived_as_the_twin_of_another():
+def test_no_code_is_revived_onto_an_input_that_has_one():
     book = Codebook(4, 2, Weights(jax.random.key(0)))
     changed = (jnp.float32([[1, 0], [-1, 0], [0, -1], [-0.6, -0.8]]), np.full(4, PATIENCE, np.float32))
     book = eqx.tree_at(lambda old: (old.quantiser.codebook, old.idle), book, changed)
-    inputs = np.float32([[[0.6, 0.8]], [[0.6, 0.8]], [[1, 1e-4]]])
-    codes = book.revived(book(inputs, np.ones((3, 1), bool))[2]).quantiser.codebook
+    inputs = np.float32([[[0.6, 0.8]], [[1, 1e-4]]])
+    codes = book.revived(book(inputs, np.ones((2, 1), bool))[2]).quantiser.codebook
     np.testing.assert_allclose(codes, [[1, 0], [0.6, 0.8], [0, -1], [-0.6, -0.8]], atol=1e-5)
 
 

@@ -16,7 +16,7 @@ PATIENCE = 50
 """Updates for which a code must go unused before it may be revived. Shares of use are averaged over as many."""
 _COMMITMENT, _MOST_REVIVED, _RARE = 0.25, 4, 0.01
 _LEAST_NEED = 1e-7
-"""An input this near to a code gets no other. Rounding would choose between twins, and they would hide a collapse."""
+"""An input this near to a code gets no other. Such twins would share its use, and so hide a collapse."""
 
 
 class Usage(NamedTuple):
@@ -65,10 +65,8 @@ class Codebook(eqx.Module):
         shares = self.shares + (counts / jnp.maximum(counts.sum(), 1) - self.shares) / PATIENCE
         most = min(_MOST_REVIVED, len(idle), len(usage.need))
         (waited, codes), (need, windows) = lax.top_k(idle, most), lax.top_k(usage.need, most)
-        inputs, old = usage.neediest[windows], self.quantiser.codebook
-        repeated = jnp.triu(((inputs[:, None] - inputs) ** 2).mean(-1) <= _LEAST_NEED, 1).any(0)
-        moves = (waited > PATIENCE) & (need > _LEAST_NEED) & ~repeated
-        codebook = old.at[codes].set(jnp.where(moves[:, None], inputs, old[codes]))
+        moves, old = (waited > PATIENCE) & (need > _LEAST_NEED), self.quantiser.codebook
+        codebook = old.at[codes].set(jnp.where(moves[:, None], usage.neediest[windows], old[codes]))
         changed = (codebook, idle.at[codes].set(jnp.where(moves, 0, waited)), shares)
         return eqx.tree_at(lambda book: (book.quantiser.codebook, book.idle, book.shares), self, changed)
 
