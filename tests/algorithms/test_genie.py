@@ -1,6 +1,5 @@
 """Genie from a folder of clips to a world that keys steer, in Python and by command."""
 
-import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +13,6 @@ import oneiro
 from oneiro import Episode, OneiroError, OneiroWarning
 from oneiro.algorithms.genie import Genie
 from oneiro.checks.world_models import check_world_model
-from oneiro.cli.app import execute
 from oneiro.core.interfaces import Recorded, Setup
 from oneiro.core.spec import Field, Spec
 from oneiro.data.video import write_frames
@@ -22,6 +20,7 @@ from oneiro.runs.recipe import resolve
 from oneiro.runs.run import files_of
 from oneiro.runs.sheets import Sheet
 from oneiro.runs.states import state_shapes
+from tests.cli.conftest import oneiro as command  # noqa: F401
 from tests.data.toys import write
 
 SIDE, STEPS = 16, 8000
@@ -52,12 +51,6 @@ def train(data, out, steps=STEPS, algo=(), **settings):
     trainer = {"log_every": 10, "eval_every": None}
     algo = SMALL | dict(algo)
     return oneiro.train("genie", data=data, steps=steps, algo=algo, trainer=trainer, out=out, quiet=True, **settings)
-
-
-def status_of(*words):
-    with pytest.raises(SystemExit) as ending:
-        execute(list(words))
-    return ending.value.code
 
 
 @pytest.fixture(scope="module")
@@ -130,15 +123,19 @@ def test_it_keeps_the_interface_of_world_models_and_serves_as_an_environment(run
 
 
 @pytest.mark.long
-def test_the_commands_measure_it_and_dream_from_a_picture(run, capsys):
+def test_the_commands_measure_it_and_dream_from_a_picture(run, command):  # noqa: F811
     Image.fromarray(sprite([(6, 6)])[0]).save("start.png")
-    assert status_of("eval", str(run.path), "--json") == 0
-    report = json.loads(capsys.readouterr().out)
+    measured = command(f"eval {run.path} --json")
+    assert measured.status == 0
+    report = measured.data
     assert report["held_out"] and report["psnr"][4] > report["shuffled_psnr"][4] + 2
-    assert status_of("dream", str(run.path), "--prompt", "start.png", "--steps", "3", "--out", "held.gif") == 0
+    dreamt = command(f"dream {run.path} --prompt start.png --steps 3 --out held.gif")
+    assert dreamt.status == 0
     assert Image.open("held.gif").n_frames == 4
-    assert status_of("dream", str(run.path), "--prompt", "strat.png") == 2
-    assert "did you mean start.png" in capsys.readouterr().err
+    mistyped = command(f"dream {run.path} --prompt strat.png")
+    assert mistyped.status == 2
+    assert "did you mean start.png" in mistyped.err
+    assert "warning" not in measured.err + dreamt.err + mistyped.err
 
 
 @pytest.mark.long
