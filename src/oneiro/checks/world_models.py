@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from oneiro.core.abilities import decodes
 from oneiro.core.interfaces import PyTree, WorldModel
 from oneiro.core.spec import DTYPES, Field
 from oneiro.core.step import Step
@@ -26,7 +27,7 @@ def check_world_model(model: WorldModel) -> None:
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(base)), "states and predictions must be finite"
     assert prediction.reward.shape == prediction.end.shape == (_TIME, _LANES), "reward and end must be one a lane"
     assert ((prediction.end >= 0) & (prediction.end <= 1)).all(), "the end must be a probability"
-    if hasattr(model, "decode"):
+    if decodes(model):
         assert sorted(prediction.obs) == sorted(f.key for f in spec.obs), "decode must give the spec's keys"
         for field in spec.obs:
             value = prediction.obs[field.key]

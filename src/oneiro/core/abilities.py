@@ -1,4 +1,4 @@
-"""Read the optional members of an algorithm, or of its class. `Algorithm` says what each means."""
+"""Read the optional members of an algorithm or its class, and of a world model. Their protocols say what each means."""
 
 from typing import Any
 
@@ -51,6 +51,14 @@ def has_world_model(learner: object) -> bool:
     return hasattr(learner, "world_model")
 
 
+def has_generator(learner: object) -> bool:
+    return hasattr(learner, "generator")
+
+
+def has_picture_encoder(learner: object) -> bool:
+    return hasattr(learner, "picture_encoder")
+
+
 def has_replay(learner: object) -> bool:
     return hasattr(learner, "replay")
 
@@ -73,3 +81,7 @@ def archive_plan(algorithm: Any, setup: Setup) -> ArchivePlan | None:
 
 def activation_bytes(algorithm: Any, setup: Setup) -> int:
     return algorithm.activation_bytes(setup) if hasattr(algorithm, "activation_bytes") else 0
+
+
+def decodes(model: object) -> bool:
+    return hasattr(model, "decode")

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from oneiro.core.abilities import decodes
 from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import PyTree
 from oneiro.core.step import Step
@@ -91,7 +92,7 @@ def _of_model(subject: Subject, graphs: Graphs) -> dict[str, Any]:
         state, held = ours["next_state"], held | {name: x for name, x in theirs.items() if name in held}
         if time in _HORIZONS:
             gaps = {f"{name}_gap": _gap(ours[name], theirs[name]) for name in ("reward", "end")}
-            if hasattr(model, "decode"):
+            if decodes(model):
                 expected = as_decoded(codec, model, decode(model, held))
                 gaps["observation_gap"] = _gap(graphs("decode", {"state": state}), expected)
             _note(found, gaps)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from oneiro.core.abilities import decodes
 from oneiro.core.errors import TrainingError
 from oneiro.core.interfaces import PyTree
 from oneiro.core.step import Step
@@ -87,7 +88,7 @@ class _Comparison:
         self._compare("observe", given, found, _Expected(originals.observe, (held, step, noise), lambda x: kept | x))
         self._state = found["next_state"]
         self._dream = self._imagine(self._dream if self._time % _DREAM_LENGTH else self._state)
-        if hasattr(self._module, "decode"):
+        if decodes(self._module):
             given, named = {"state": self._dream}, functools.partial(originals.as_decoded, self._codec, self._module)
             expected = _Expected(originals.decode, (self._layout.unpack(self._dream),), named)
             self._compare("decode", given, self._graphs("decode", given), expected)

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from jax import lax
 
+from oneiro.core.abilities import decodes
 from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import PyTree, WorldModel
 from oneiro.core.step import Action, Array, Step
@@ -22,7 +23,7 @@ class Prediction(NamedTuple):
 
 
 def require_decoder(model: WorldModel) -> None:
-    if not hasattr(model, "decode"):
+    if not decodes(model):
         raise OneiroError("this world model has no decoder, so it predicts no observations", "use one that has")
 
 
@@ -41,7 +42,7 @@ def _inferred(model: Any, obs: dict[str, Array]) -> Action:
 
 
 def decoded(model: Any, state: PyTree) -> dict[str, Array]:
-    return model.decode(state) if hasattr(model, "decode") else {}
+    return model.decode(state) if decodes(model) else {}
 
 
 @jax.jit

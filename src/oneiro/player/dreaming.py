@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from oneiro.agents.rescaled import action_maps, remapped
+from oneiro.core.abilities import decodes
 from oneiro.core.interfaces import PyTree, WorldModel
 from oneiro.core.spec import Spec
 from oneiro.core.step import Action, Array, Step
@@ -35,7 +36,7 @@ class Dreaming:
         self._maps = action_maps(codec, learned)
         self.has_own_actions = model.spec.actions == "latent"
         """Then neither reality nor an agent can steer it, and only a person can."""
-        self.shows_pictures = hasattr(model, "decode") and any(field.kind == "image" for field in model.spec.obs)
+        self.shows_pictures = decodes(model) and any(field.kind == "image" for field in model.spec.obs)
         self.no_action = Spec((), model.spec.action).zero_action(1)
         self._empty = jax.tree.map(np.asarray, model.initial(1))
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from oneiro.core.abilities import decodes
 from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import Policy, PyTree
 from oneiro.core.products import main_product
@@ -47,7 +48,7 @@ class Theatre:
     @property
     def modes(self) -> list[Mode]:
         # An agent acts on what the dream shows, so a model that shows nothing can only run beside reality.
-        alone = self.dreaming and (not self.policies or hasattr(self.dreaming.model, "decode"))
+        alone = self.dreaming and (not self.policies or decodes(self.dreaming.model))
         beside = self.world and self.dreaming and not self.dreaming.has_own_actions
         offered: dict[Mode, object] = {"real": self.world, "dream": alone, "both": beside}
         return [mode for mode, possible in offered.items() if possible]

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from oneiro.core.abilities import has_world_model, takes_data
+from oneiro.core.abilities import decodes, has_world_model, takes_data
 from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import PyTree, WorldModel
 from oneiro.core.registry import ALGORITHMS
@@ -77,7 +77,7 @@ def _refuse_another(recipe: Recipe, path: Path) -> None:
 
 def _measured(files: RunFiles, playing: Mapping[str, Any]) -> dict[str, Any]:
     model, _ = files.world_model(checkpoint := files.checkpoint("best"))
-    can_be_played = hasattr(model, "decode") and model.spec.predicts_reward and model.spec.actions == "real"
+    can_be_played = decodes(model) and model.spec.predicts_reward and model.spec.actions == "real"
     report = evaluate_on_data(files.path, context=_CONTEXT, **(playing if can_be_played else {}))
     row: dict[str, Any] = {"updates": files.checkpoint("latest").ledger.steps, "step": checkpoint.ledger.steps}
     row |= {"parameters": sum(x.size for x in jax.tree.leaves(model)), "frames_per_second": _frame_rate(model)}

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from oneiro.core import settings
+from oneiro.core.abilities import has_picture_encoder
 from oneiro.core.errors import OneiroError, warn
 from oneiro.core.products import learns_from_stills
 from oneiro.data.places import PathLike, shown
@@ -65,7 +66,7 @@ def evaluate_on_data(
     gap = {} if agent is None else {"returns": _returns(files, loaded, files_of(agent), env, reach.episodes)}
     state = files.state(loaded)
     report = measure(files, state, held, reach.context, reach.horizon, reach.samples or WINDOWS, judges)
-    if hasattr(files.recipe.learner, "picture_encoder"):
+    if has_picture_encoder(files.recipe.learner):
         report["probe"] = probe(files, state, data, reach.samples)
     return {"checkpoint": loaded.identity, "held_out": is_own} | report | gap
 

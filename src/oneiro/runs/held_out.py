@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from oneiro.core.abilities import decodes, has_generator
 from oneiro.core.errors import OneiroError, warn
 from oneiro.core.interfaces import Generator, OfflineAlgorithm, PyTree, Setup
 from oneiro.core.products import learns_from_stills
@@ -49,9 +50,9 @@ def measure(
     if files.recipe.is_offline:
         report |= validation_metrics(learner, state, files.setup, held)
     model = learner.world_model(state) if files.recipe.learns_world_model and held.seen.max() > 1 else None
-    if model and (hasattr(model, "decode") or not judges):
+    if model and (decodes(model) or not judges):
         return report | prediction_quality(model, held, context, horizon, samples, judges)
-    if judges and not hasattr(learner, "generator"):
+    if judges and not has_generator(learner):
         raise OneiroError(f"{shown(files.path)} predicts no pictures of these recordings", "give no network")
     return report | (_sample_quality(learner.generator(state), files.setup, held, samples, judges) if judges else {})
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import cast
 
+from oneiro.core.abilities import has_generator
 from oneiro.core.errors import Interrupted, OneiroError, TrainingError, warn
 from oneiro.core.interfaces import PyTree
 from oneiro.data.allocation import on_device
@@ -128,7 +129,7 @@ def _conclude(files: RunFiles, rig: Rig, trainer: Trainer, latest_is_best: bool,
         report = play_goal(files, policy, recipe.protocol, stop=stop)
     evidence = describe_evidence(recipe, best, report, measure(files, state, rig.held) if rig.held else None)
     write_atomically(files.path / "evidence.json", to_json(evidence))
-    if hasattr(recipe.learner, "generator"):
+    if has_generator(recipe.learner):
         write_grid(files.path / "media" / "samples.png", recipe.learner.generator(state), rig.source.setup)
     subject = evidence["env"] or Path(recipe.data.path if recipe.data else files.path.resolve()).name
     title = f"{recipe.algo_name} on {subject}, seed {recipe.seed}"

@@ -10,6 +10,7 @@ import numpy as np
 from oneiro.agents.objectives import NearObservation, NearState, Objective, OwnReward, PredictedReward
 from oneiro.agents.planning import Planner, Planning
 from oneiro.core import settings
+from oneiro.core.abilities import decodes
 from oneiro.core.errors import OneiroError, describe
 from oneiro.core.step import Step
 from oneiro.envs.codec import Codec
@@ -68,7 +69,7 @@ def planning_for(algorithm: Any, given: PlannerLike) -> Planning:
 def _near(model: Any, codec: Codec, goal: Any) -> Objective:
     first, no = np.ones(1, bool), np.zeros(1, bool)
     obs = codec.stack(None, checked_observation(codec, goal, "a goal is one observation"), first)
-    if hasattr(model, "decode"):
+    if decodes(model):
         if not any(field.key in obs for field in model.spec.obs):
             raise OneiroError("the goal has nothing that the model predicts", "give one of its observations")
         return NearObservation(obs)
@@ -78,7 +79,7 @@ def _near(model: Any, codec: Codec, goal: Any) -> Objective:
 
 
 def _own(model: Any, codec: Codec, function: Callable[[Any, Any], Any], run: str) -> Objective:
-    if not hasattr(model, "decode"):
+    if not decodes(model):
         raise OneiroError(
             f"the world model of {run} has no decoder, so it predicts no observations for a reward to read",
             "give a goal, or plan for the model's own reward",

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from oneiro.core.abilities import decodes
 from oneiro.core.errors import OneiroError
 from oneiro.core.interfaces import PyTree, WorldModel
 from oneiro.core.spec import Field
@@ -49,7 +50,7 @@ def prediction_quality(
     horizon = min(horizon, typical - context)
     episode, offset = spread_over(np.maximum(0, seen - context - horizon + 1), windows, random)
 
-    fields = [field for field in spec.obs if field in model.spec.obs and hasattr(model, "decode")]
+    fields = [field for field in spec.obs if field in model.spec.obs and decodes(model)]
     pictures = [field.key for field in fields if field.kind == "image"]
     usual = spec.newest_frame(recordings.read(*spread_over(seen, _TYPICAL_ROWS, random), 1).obs)
     median, spread = ({f.key: reduce(usual[f.key], 0)[None] for f in fields} for reduce in (np.median, np.std))

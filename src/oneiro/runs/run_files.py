@@ -9,7 +9,7 @@ import gymnasium
 
 from oneiro.agents.agent import Agent
 from oneiro.agents.rescaled import rescaled
-from oneiro.core.abilities import compiler_options
+from oneiro.core.abilities import compiler_options, has_generator, has_picture_encoder
 from oneiro.core.errors import OneiroError, blaming
 from oneiro.core.interfaces import Generator, Policy, PyTree, Recorded, Setup, WorldModel
 from oneiro.core.products import main_product
@@ -161,7 +161,7 @@ class RunFiles:
     def generator(self, checkpoint: Checkpoint, **changes: Any) -> Generator:
         """`changes` replace the algorithm's settings."""
         learner: Any = self.recipe.learner
-        if not hasattr(learner, "generator"):
+        if not has_generator(learner):
             raise OneiroError(
                 f"{shown(self.path)} was trained by {self.recipe.algo_name}, which draws no samples",
                 "train dit for that" + "; to see this world model, use `oneiro dream`" * self.recipe.learns_world_model,
@@ -169,7 +169,7 @@ class RunFiles:
         return build(type(learner), dump(learner) | changes).generator(self.state(checkpoint))
 
     def picture_encoder(self, checkpoint: Checkpoint) -> VisionTransformer:
-        if not hasattr(self.recipe.learner, "picture_encoder"):
+        if not has_picture_encoder(self.recipe.learner):
             raise OneiroError(
                 f"{shown(self.path)} was trained by {self.recipe.algo_name}, which has no features to give",
                 "train i-jepa for that",

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from oneiro.core import settings
+from oneiro.core.abilities import has_generator
 from oneiro.core.errors import OneiroError, suggest
 from oneiro.core.interfaces import Generator, PyTree, Setup
 from oneiro.data import video
@@ -86,7 +87,7 @@ def grid_writers(recipe: Recipe, setup: Setup, state: Callable[[], PyTree]) -> l
         if every and now.steps % every == 0:
             write_grid(now.run / "media" / f"samples-{now.steps:09}.png", recipe.learner.generator(state()), setup)
 
-    return [write] if hasattr(recipe.learner, "generator") else []
+    return [write] if has_generator(recipe.learner) else []
 
 
 def _draw(generator: Generator, labels: Any, numbers: Any, seed: Any, setup: Setup) -> Any:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from oneiro.core.abilities import decodes, has_generator
 from oneiro.core.products import main_product
 from oneiro.data.hub import Address
 from oneiro.runs.run_files import RunFiles
@@ -77,11 +78,11 @@ def _uses(files: RunFiles, evidence: dict[str, Any], name: str) -> list[list[str
     learner, uses = files.recipe.learner, [["show", name]]
     if evidence["episodes"] or evidence.get("held_out"):
         uses.append(["eval", name, *_own_env(files)])
-    if hasattr(learner, "generator"):
+    if has_generator(learner):
         uses.append(["sample", name, "--out", "samples.png"])
     if not main_product(learner).of_stills:
         uses.append(["play", name, *_own_env(files)])
-    if files.recipe.learns_world_model and hasattr(files.model_of(state_shapes(learner, files.setup)), "decode"):
+    if files.recipe.learns_world_model and decodes(files.model_of(state_shapes(learner, files.setup))):
         uses.append(["train", "ppo", f"env=dream:{name}"])
     return uses
 
