@@ -20,6 +20,7 @@ from harness.tables import Rounds, cell, milliseconds, table, with_range
 from processes import ONEIRO, run
 
 import oneiro
+from oneiro.core.interfaces import WindowPlan
 
 FORMATS, UPDATES = ("oneiro", "minari", "lerobot"), {"small": 60, "1m": 16}
 FRAME = (64, 64, 3)
@@ -37,9 +38,9 @@ def share_spent_waiting(path: str, out: Path, preset: str, updates: int) -> tupl
 
     draw, spans = Feed.draw, []
 
-    def timed(feed: Feed) -> object:
+    def timed(feed: Feed, plan: WindowPlan | None = None) -> object:
         start = time.perf_counter()
-        rows = draw(feed)
+        rows = draw(feed, plan)
         spans.append((start, time.perf_counter()))
         return rows
 
