@@ -54,7 +54,23 @@ class Linear(eqx.Module):
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         if x.ndim > 2:  # On a CPU, the weight's gradient over several batch axes takes a slow path.
             return self(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], len(self.bias))
-        return x @ self.weight.astype(x.dtype) + self.bias.astype(x.dtype)
+        inputs, outputs = self.weight.shape
+        narrows = x.ndim == 2 and 16 <= outputs <= min(128, inputs // 4) and jax.default_backend() == "cpu"
+        return (_narrowing if narrows else jnp.matmul)(x, self.weight.astype(x.dtype)) + self.bias.astype(x.dtype)
+
+
+@jax.custom_vjp
+def _narrowing(x: Float[Array, "batch inputs"], weight: Float[Array, "inputs outputs"]) -> Array:
+    """A product whose weight's gradient is made transposed, which on a CPU halves its time if there are few outputs."""
+    return x @ weight
+
+
+def _narrowing_gradients(inputs: tuple[Array, Array], outer: Array) -> tuple[Array, Array]:
+    x, weight = inputs
+    return outer @ weight.T, jax.lax.optimization_barrier(outer.T @ x).T  # Without it, XLA undoes the transposition.
+
+
+_narrowing.defvjp(lambda x, weight: (x @ weight, (x, weight)), _narrowing_gradients)
 
 
 def linear_maps(shapes: list[tuple[int, int]], initialiser: Initialiser, key: Array) -> list[Linear]:

@@ -2,6 +2,7 @@
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -16,7 +17,10 @@ def group_norm(
 
     def mean_by_group(values: Array) -> ByChannel:
         means = values.mean((1, 2)) if channels_last else values.mean((1, 2)).T
-        return means.reshape(len(means), groups, -1).mean(2).repeat(means.shape[1] // groups, 1)
+        size = means.shape[1] // groups
+        member = np.eye(groups, dtype=np.float32).repeat(size, 0)
+        # XLA would fuse a `repeat` into the loop over pixels, whose division of the index then stops it vectorising.
+        return jnp.dot(jnp.dot(means, member / size, precision="highest"), member.T, precision="highest")
 
     def at_every_pixel(values: ByChannel) -> Array:
         return (values if channels_last else values.T)[:, None, None]

@@ -29,8 +29,8 @@ def convolve_in_tiles(x: Images, weight: Float[Array, "3 3 inputs outputs"]) -> 
     batch, height, width, _ = x.shape
     kernel = (np.kron(_KERNEL, _KERNEL) @ weight.reshape(9, -1)).reshape(36, *weight.shape[2:])
     products = (_input_tiles(x) @ kernel).reshape(6, 6, batch, height // TILE, width // TILE, -1)
-    columns = _mixed(_OUTPUT.T, list(products.swapaxes(0, 1)), 4)
-    return _mixed(_OUTPUT.T, list(columns), 2).reshape(batch, height, width, -1)
+    rows = _mixed(_OUTPUT.T, list(products), 3)
+    return _mixed(_OUTPUT.T, list(rows), 4).reshape(batch, height, width, -1)
 
 
 def _gradients(inputs: tuple[Images, Array], outer: Images) -> tuple[Images, Array]:
