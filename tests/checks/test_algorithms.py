@@ -6,6 +6,7 @@ import oneiro
 from oneiro.algorithms.ppo import PPO
 from oneiro.checks import checks_for
 from oneiro.checks.algorithms import (
+    acts_after_loading_as_in_its_evidence,
     credits_a_late_reward_and_stops_at_the_end,
     imagines_what_follows_each_action,
     learns_a_continuous_action_in_its_own_units,
@@ -15,6 +16,7 @@ from oneiro.checks.algorithms import (
 from oneiro.core.registry import ALGORITHMS
 from tests.algorithms.quick import QUICK, cost_marks
 
+_OF_THE_LOOP = (acts_after_loading_as_in_its_evidence, resumes_bit_for_bit, value_continues_through_a_time_limit)
 _LIMITS = {
     ("dreamer-v1", credits_a_late_reward_and_stops_at_the_end): "it can settle on a wrong discrete action",
     ("dreamer-v3", learns_a_continuous_action_in_its_own_units): "imprecise when greedy",
@@ -24,7 +26,7 @@ _LIMITS = {
 def _cases():
     for name in ALGORITHMS.names():
         for check in checks_for(name):
-            marks = cost_marks(name, of_the_loop=check in (resumes_bit_for_bit, value_continues_through_a_time_limit))
+            marks = cost_marks(name, of_the_loop=check in _OF_THE_LOOP)
             if (name, check) == ("dreamer-v3", imagines_what_follows_each_action):
                 marks = []
             if limit := _LIMITS.get((name, check)):

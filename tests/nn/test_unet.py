@@ -46,15 +46,13 @@ def test_folding_gathers_each_square_and_unfolding_undoes_it():
     np.testing.assert_array_equal(unfold(fold(images, 2), 2), images)
 
 
-@pytest.mark.parametrize("channels_last", [True, False])
-def test_group_norm_standardises_each_group_of_each_image(channels_last):
+def test_group_norm_standardises_each_group_of_each_image():
     images, (scale, shift) = 3 + RANDOM.normal(size=(2, 3, 5, 6)), RANDOM.normal(size=(2, 2, 6))
     groups = images.reshape(2, 15, 2, 3)
     standard = (groups - groups.mean((1, 3), keepdims=True)) / groups.std((1, 3), keepdims=True)
-    laid_out = (lambda x: x) if channels_last else (lambda x: x.swapaxes(0, 3))
-    found = jax.jit(lambda x: group_norm(x, 2, scale, shift, channels_last=channels_last))(laid_out(images))
+    found = jax.jit(lambda x: group_norm(x, 2, scale, shift))(images)
     expected = standard.reshape(images.shape) * scale[:, None, None] + shift[:, None, None]
-    np.testing.assert_allclose(laid_out(found), expected, atol=2e-4)
+    np.testing.assert_allclose(found, expected, atol=2e-4)
 
 
 def test_weights_drawn_at_once_are_independent_and_scaled_by_their_inputs():

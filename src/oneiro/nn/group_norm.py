@@ -1,4 +1,4 @@
-"""Group normalisation (Wu and He, 2018) of `Planes`, or of images whose channels come last."""
+"""Group normalisation (Wu and He, 2018) of images whose channels come last."""
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -6,28 +6,24 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from oneiro.nn.image_conv import Images
+
 ByChannel = Float[Array, "#batch channels"]
 
 
-def group_norm(
-    x: Array, groups: int, scale: ByChannel, shift: ByChannel, epsilon: float = 1e-5, *, channels_last: bool = False
-) -> Array:
+def group_norm(x: Images, groups: int, scale: ByChannel, shift: ByChannel, epsilon: float = 1e-5) -> Images:
     """Standardise each image's groups of channels in float32, then scale and shift every channel."""
-    exact = x.astype(jnp.float32)
+    exact, size = x.astype(jnp.float32), x.shape[-1] // groups
+    member = np.eye(groups, dtype=np.float32).repeat(size, 0)
 
     def mean_by_group(values: Array) -> ByChannel:
-        means = values.mean((1, 2)) if channels_last else values.mean((1, 2)).T
-        size = means.shape[1] // groups
-        member = np.eye(groups, dtype=np.float32).repeat(size, 0)
+        means = jnp.dot(values.mean((1, 2)), member / size, precision="highest")
         # XLA would fuse a `repeat` into the loop over pixels, whose division of the index then stops it vectorising.
-        return jnp.dot(jnp.dot(means, member / size, precision="highest"), member.T, precision="highest")
-
-    def at_every_pixel(values: ByChannel) -> Array:
-        return (values if channels_last else values.T)[:, None, None]
+        return jnp.dot(means, member.T, precision="highest")
 
     mean = mean_by_group(exact)
     gain = scale * lax.rsqrt(jnp.maximum(0, mean_by_group(exact * exact) - mean * mean) + epsilon)
-    return (exact * at_every_pixel(gain) + at_every_pixel(shift - mean * gain)).astype(x.dtype)
+    return (exact * gain[:, None, None] + (shift - mean * gain)[:, None, None]).astype(x.dtype)
 
 
 class GroupNorm(eqx.Module):
@@ -35,12 +31,10 @@ class GroupNorm(eqx.Module):
     shift: Float[Array, " channels"]
     groups: int = eqx.field(static=True)
     epsilon: float = eqx.field(static=True)
-    channels_last: bool = eqx.field(static=True)
 
-    def __init__(self, channels: int, groups: int, epsilon: float = 1e-5, *, channels_last: bool = False) -> None:
+    def __init__(self, channels: int, groups: int, epsilon: float = 1e-5) -> None:
         self.scale, self.shift = jnp.ones(channels), jnp.zeros(channels)
-        self.groups, self.epsilon, self.channels_last = groups, epsilon, channels_last
+        self.groups, self.epsilon = groups, epsilon
 
-    def __call__(self, x: Array) -> Array:
-        scale, shift = self.scale[None], self.shift[None]
-        return group_norm(x, self.groups, scale, shift, self.epsilon, channels_last=self.channels_last)
+    def __call__(self, x: Images) -> Images:
+        return group_norm(x, self.groups, self.scale[None], self.shift[None], self.epsilon)

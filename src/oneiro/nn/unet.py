@@ -21,7 +21,7 @@ HEAD_WIDTH = 8
 
 
 def new_norm(channels: int) -> GroupNorm:
-    return GroupNorm(channels, _groups(channels), channels_last=True)
+    return GroupNorm(channels, _groups(channels))
 
 
 class AdaptiveNorm(eqx.Module):
@@ -34,7 +34,7 @@ class AdaptiveNorm(eqx.Module):
 
     def __call__(self, x: Images, condition: Condition) -> Images:
         scale, shift = jnp.split(self.modulation(condition), 2, -1)
-        return group_norm(x, _groups(x.shape[-1]), 1 + scale, shift, channels_last=True)
+        return group_norm(x, _groups(x.shape[-1]), 1 + scale, shift)
 
 
 class SelfAttention(eqx.Module):

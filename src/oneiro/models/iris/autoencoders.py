@@ -155,4 +155,4 @@ def _conv(inputs: int, outputs: int, weights: Weights, stride: int = 1) -> Conv:
 
 def _norm(channels: int) -> GroupNorm:
     """The paper's 32 groups have two channels each. A group of one would erase a frame's overall colour."""
-    return GroupNorm(channels, math.gcd(32, channels // 2), 1e-6, channels_last=True)
+    return GroupNorm(channels, math.gcd(32, channels // 2), 1e-6)
