@@ -68,7 +68,7 @@ def peak_megabytes(path: str, out: Path) -> float:
 def describing(scratch: Path) -> Figures:
     many = write(scratch / FORMATS[0], 10_000, 20, (4,))
     for to in FORMATS[1:]:
-        run(ONEIRO, "data", "convert", many, "--to", to, "--out", str(scratch / to))
+        run(ONEIRO, "data", "convert", many, "--format", to, "--out", str(scratch / to))
     return {f"{name}/seconds": seconds_to_describe(str(scratch / name)) for name in FORMATS}
 
 

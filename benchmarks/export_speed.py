@@ -74,7 +74,7 @@ def cartpole(folder: Path) -> Figures:
 
     run, timers = oneiro.train("cartpole", out=folder / "cartpole", quiet=True), {}
     for actions in ("greedy", "sampled"):
-        timers[f"`run.agent()`, {actions}"] = acting(run.agent(greedy=actions == "greedy"), POLE)
+        timers[f"`run.agent()`, {actions}"] = acting(run.agent(deterministic=actions == "greedy"), POLE)
         for format in FORMATS:
             bundle = oneiro.export(run, folder / f"{format}-{actions}", format=format, actions=actions)
             timers[f"`{format}` bundle, {actions}"] = acting(bundle.agent(), POLE)

@@ -22,7 +22,7 @@ def record(folder: Path, episodes: int, seed: int) -> None:
     if not (folder / "clips").exists():
         options = ("--env", "compiled:Catch-v0", "--episodes", str(episodes), "--seed", str(seed))
         run(ONEIRO, "record", "random", *options, "--out", str(folder / "data"))
-        run(ONEIRO, "data", "convert", str(folder / "data"), "--to", "mp4", "--out", str(folder / "clips"))
+        run(ONEIRO, "data", "convert", str(folder / "data"), "--format", "mp4", "--out", str(folder / "clips"))
 
 
 def label(folder: Path) -> Path:

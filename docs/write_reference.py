@@ -15,21 +15,28 @@ import oneiro.checks
 from oneiro.agents.planning import Planning
 from oneiro.cli.app import app
 from oneiro.core import interfaces, settings
-from oneiro.core.archive import Cells
+from oneiro.core.archive import ArchivePlan, Cells, Explorer
 from oneiro.core.registry import ALGORITHMS
+from oneiro.core.replay import Replay, ReplayPlan, Transitions, Windows
+from oneiro.core.spec import Field, ModelSpec, Spec
 from oneiro.core.step import Step
+from oneiro.data.reading import About, Summary
 from oneiro.data.settings import DataSettings
 from oneiro.envs.settings import EnvSettings
 from oneiro.envs.tasks.settings import Ending, Event, Level, Reward, Signal, Task
+from oneiro.models.model import Rollout
 from oneiro.numerics.schedules import Schedule
+from oneiro.runs.action_maps import ActionMap
 from oneiro.runs.goal import Goal
 from oneiro.runs.hosts.settings import HostSettings
 from oneiro.runs.recipe import RunSettings, TrainerSettings
+from oneiro.sharing.publishing import Pushed
+from oneiro.sweeps.manifest import Trial
 
 SETTINGS = """# Settings
 
 `write_reference.py` generates this page from the code. A setting goes in a [recipe](recipes.md), or after a command as
-`KEY=VALUE`. One marked † also takes a [schedule](#schedules).
+`KEY=VALUE`. A task is given as `env.task` or `goal.task`. A setting marked † also takes a [schedule](#schedules).
 """
 OPTIONS = """# Options
 
@@ -111,11 +118,22 @@ def api_page() -> str:
     groups = {
         "Functions": [item for item in public if inspect.isfunction(item)],
         "Classes": [item for item in public if inspect.isclass(item) and not issubclass(item, BaseException)],
+        "What they return": [About, ActionMap, Pushed, Rollout, Summary, Trial],
         "Errors": [item for item in public if inspect.isclass(item) and issubclass(item, BaseException)],
         "Checks": [getattr(oneiro.checks, name) for name in oneiro.checks.__all__],
         "Interfaces": [Step, *(x for x in vars(interfaces).values() if inspect.isclass(x) and is_from(x, interfaces))],
+        "Spaces": [Field, Spec, ModelSpec],
+        "The replay": [ReplayPlan, Replay, Windows, Transitions],
+        "The archive": [ArchivePlan, Explorer],
     }
-    homes = {"Checks": "`oneiro.checks`", "Interfaces": "`oneiro.core.interfaces`, and `Step` in `oneiro.core.step`"}
+    homes = {
+        "What they return": "no public module, and need no import",
+        "Checks": "`oneiro.checks`",
+        "Interfaces": "`oneiro.core.interfaces`, and `Step` in `oneiro.core.step`",
+        "Spaces": "`oneiro.core.spec`",
+        "The replay": "`oneiro.core.replay`",
+        "The archive": "`oneiro.core.archive`",
+    }
     parts = [API]
     for title, items in groups.items():
         parts += [f"## {title}\n\nThese are in {homes.get(title, '`oneiro`')}.\n", *map(api_entry, items)]
@@ -166,19 +184,26 @@ def parameters(node: ast.FunctionDef) -> list[str]:
     return [each for each in found if each != "self"]
 
 
+def annotation(node: Any) -> str:
+    return node.value if isinstance(node, ast.Constant) and node.value else ast.unparse(node)
+
+
 def member_rows(node: ast.ClassDef) -> Iterator[str]:
-    for member, after in zip(node.body, [*node.body[1:], None], strict=True):
+    """Attributes that `__init__` sets are listed if they are annotated."""
+    body = [line for each in node.body for line in (each.body if getattr(each, "name", "") == "__init__" else [each])]
+    for member, after in zip(body, [*body[1:], None], strict=True):
         if isinstance(member, ast.AnnAssign):
-            name, about = ast.unparse(member.target), after.value.value if isinstance(after, ast.Expr) else ""
-            spelling = f"{name}: {ast.unparse(member.annotation)}"
+            name = ast.unparse(member.target).removeprefix("self.")
+            about = getattr(after.value, "value", "") if isinstance(after, ast.Expr) else ""
+            spelling = f"{name}: {annotation(member.annotation)}"
         elif isinstance(member, ast.FunctionDef):
-            name, about, result = member.name, ast.get_docstring(member) or "", ast.unparse(member.returns)
+            name, about, result = member.name, ast.get_docstring(member) or "", annotation(member.returns)
             is_property = any("property" in ast.unparse(each) for each in member.decorator_list)
             spelling = f"{name}: {result}" if is_property else f"{name}({', '.join(parameters(member))}) -> {result}"
         else:
             continue
         if not name.startswith("_") or name in ("__call__", "__getitem__", "__len__"):
-            cells = ("`" + spelling.replace("'", "") + "`", " ".join(about.split()))
+            cells = ("`" + spelling.replace("'", '"') + "`", " ".join(about.split()))
             yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 

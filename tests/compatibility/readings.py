@@ -46,5 +46,12 @@ def of_bundle(path, observations):
     return {"hashes": bundle.manifest["files"], "actions": acting(bundle.agent(), observations)}
 
 
+def of_bundle_with_model(path, observations):
+    bundle = oneiro.open_bundle(path)
+    model = bundle.world_model(seed=0)
+    state, _, end = model.step(model.observe(as_observation(observations[1]), model.start(), 0), 1)
+    return {"hashes": bundle.manifest["files"], "dream": model.decode(state).tolist(), "end": end}
+
+
 def of_sweep(path, _):
     return {"runs": [[run["status"], run["seed"], run["score"]] for run in oneiro.compare(path)["runs"]]}

@@ -64,12 +64,24 @@ SAMPLES = {
     ),
     "sweep": Sample(storage.FORMAT, f"sweep ppo {_PPO} steps=16 trainer.eval_every=null seed=0,1", readings.of_sweep),
     "dataset": Sample(own.VERSION, "record random --env CartPole-v1 --episodes 2 --max-steps 16", readings.of_dataset),
+    "bc": Sample(
+        storage.FORMAT,
+        f"train bc data=dataset-{own.VERSION} data.validation=0 steps=4 {_BRIEFLY} algo.hidden=[4] algo.batch_size=4",
+        readings.of_run,
+        _POLES,
+    ),
     **{
         f"bundle-{runtime}": Sample(
             files.VERSION, f"export ppo-{storage.FORMAT} --format {runtime} --episodes 1", readings.of_bundle, _ANGLES
         )
-        for runtime in ("numpy", "onnx")
+        for runtime in ("numpy", "onnx", "stablehlo")
     },
+    "bundle-model": Sample(
+        files.VERSION,
+        f"export dreamer-v3-{storage.FORMAT} --part world-model --episodes 1",
+        readings.of_bundle_with_model,
+        _POLES,
+    ),
 }
 
 
@@ -107,7 +119,9 @@ def add(name, scratch):
 
 
 def _trim(made):
-    """Leave out the untrained checkpoints, for their size, and the command lines, which name the maker's folders."""
+    """Leave out the untrained checkpoints, for their size, and whatever names the maker's folders."""
+    for path in (*made.rglob("run.json"), *made.rglob("config.yaml")):
+        path.write_text(path.read_text(encoding="utf-8").replace(f"{made.parent}/", ""), encoding="utf-8")
     for path in made.rglob("run.json"):
         shutil.rmtree(path.parent / "checkpoints" / "step-0000000000", ignore_errors=True)
         info = json.loads(path.read_text(encoding="utf-8")) | {"command": ["oneiro"], "git_commit": None}

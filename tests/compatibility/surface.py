@@ -7,6 +7,7 @@ import ast
 import dataclasses
 import importlib
 import inspect
+import re
 import textwrap
 from pathlib import Path
 
@@ -14,12 +15,18 @@ import typer
 
 import oneiro
 import oneiro.checks
+from oneiro.agents.actor_critic import AbstractActorCritic, Design
+from oneiro.agents.planning import Planning
 from oneiro.cli.app import app
 from oneiro.core import archive, interfaces, replay, settings, spec, step
 from oneiro.core.registry import ALGORITHMS, SUITES
 from oneiro.data.reading import About, Summary
 from oneiro.deploy import runtime
+from oneiro.envs.remote.child import Interpreter
+from oneiro.envs.remote.env import RemoteEnv
+from oneiro.envs.remote.far import serving
 from oneiro.models.model import Rollout
+from oneiro.numerics.distributions import ActionDistribution
 from oneiro.player.server import make_app
 from oneiro.runs.action_maps import ActionMap
 from oneiro.runs.hosts.settings import HostSettings
@@ -33,6 +40,9 @@ RECORD = Path(__file__).with_name("surface.txt")
 EXAMPLES = Path(__file__).parents[2] / "examples"
 RETURNED = (About, ActionMap, Pushed, Rollout, Summary, Trial)
 """Users get these from public calls, and have no need to import them."""
+REMOTE = (RemoteEnv, Interpreter, serving.box, serving.discrete, serving.scratch_folder)
+INNER_WORKINGS = re.compile(r"\b(Trail[.(]|Place\.(trail|row|snapshot|size))")
+"""How the archive packs a place, which an algorithm only hands back."""
 SPECIAL_METHODS = ("__call__", "__fspath__", "__getitem__", "__len__")
 
 
@@ -47,9 +57,11 @@ def surface():
         ],
         "Extension points": [line for module in (interfaces, step, spec, replay, archive) for line in classes(module)],
         "Parts that the examples build with": borrowed(),
+        "An adapter in another interpreter": [line for each in REMOTE for line in of_part(each.__module__, each)],
         "Commands": of_command("oneiro", typer.main.get_command(app)),
         "The player's routes": sorted(f"{type(route).__name__} {route.path}" for route in make_app(Path()).routes),
         "Settings of a run": sorted([*settings.names(RunSettings), *settings.names(HostSettings, "hosts.")]),
+        "Settings of a planner": sorted(settings.names(Planning, "planner.")),
         "Settings of each algorithm": [
             f"{name} {key}"
             for name in built_in(ALGORITHMS)
@@ -57,22 +69,36 @@ def surface():
         ],
         "Names": [f"{kind} {name}" for kind, some in names().items() for name in sorted(some)],
     }
-    return "\n".join(f"# {title}\n" + "".join(f"{line}\n" for line in lines) for title, lines in sections.items())
+    return "\n".join(
+        f"# {title}\n" + "".join(f"{line}\n" for line in lines if not INNER_WORKINGS.search(line))
+        for title, lines in sections.items()
+    )
 
 
 def borrowed():
+    """Of the classes that the examples import or are handed, only the members that they name are public."""
     nodes = [node for path in EXAMPLES.glob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
     imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("oneiro.")]
+    named = {node.attr for node in nodes if isinstance(node, ast.Attribute)} | {"__init__", *SPECIAL_METHODS}
+
+    def as_used(module, kind):
+        heading, *members = of_part(module, kind)
+        is_plain = dataclasses.is_dataclass(kind) and kind.__bases__ == (object,)  # Its fields are its arguments.
+        return [heading, *(line for line in members if is_plain or re.match(r"[\w.]*\.(\w+)", line)[1] in named)]
+
     lines = []
     for module, name in sorted({(node.module, alias.name) for node in imports for alias in node.names}):
-        found, title = getattr(importlib.import_module(module), name), f"{module}.{name}"
-        if inspect.isfunction(found):
-            lines.append(title + signature(found))
-        elif inspect.isclass(found) and found.__module__ == module and module != interfaces.__name__:
-            lines += of_class(title, found, is_built_by_users=True)
-        else:
-            lines.append(title)
-    return lines
+        found = getattr(importlib.import_module(module), name)
+        is_own = getattr(found, "__module__", None) == module and not module.startswith("oneiro.core.")
+        is_described = inspect.isfunction(found) or (inspect.isclass(found) and is_own)
+        lines += as_used(module, found) if is_described else [f"{module}.{name}"]
+    handed = [line for kind in (AbstractActorCritic, ActionDistribution) for line in as_used(kind.__module__, kind)]
+    return lines + handed + of_part(Design.__module__, Design)
+
+
+def of_part(module, part):
+    title = f"{module}.{part.__name__}"
+    return of_class(title, part, is_built_by_users=True) if inspect.isclass(part) else [title + signature(part)]
 
 
 def names():
@@ -129,6 +155,7 @@ def of_class(title, kind, *, is_built_by_users=False):
     for node in ast.walk(definition):
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and text_of(node.value) == "self":
             members.setdefault(node.attr, "")
+    members = {name: rest for name, rest in members.items() if name not in {x.partition(":")[0] for x in fields}}
     special = (*SPECIAL_METHODS, *["__init__"] * (is_built_by_users or issubclass(kind, BaseException)))
     lines = [line for line in fields if not line.startswith("_")]
     lines += [name + rest for name, rest in sorted(members.items()) if name in special or not name.startswith("_")]

@@ -20,7 +20,7 @@ from tests.cli.conftest import oneiro as command  # noqa: F401
 from tests.compatibility.samples import SAMPLES, STORED, missing, name_of, note_of, stored
 
 RUNS = ("ppo", "dqn", "dreamer-v3", "archive")
-BUNDLES = ("bundle-numpy", "bundle-onnx")
+BUNDLES = ("bundle-numpy", "bundle-onnx", "bundle-stablehlo")
 
 
 def each(*names, long=()):

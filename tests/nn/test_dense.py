@@ -14,6 +14,7 @@ def test_the_gradients_of_a_linear_map_are_those_of_its_product(inputs):
     np.testing.assert_allclose(of_layer.weight, np.einsum("abi,abo->io", x, outer), atol=1e-4)
     np.testing.assert_allclose(of_layer.bias, outer.sum((0, 1)), atol=1e-4)
     np.testing.assert_allclose(of_x, outer @ np.asarray(layer.weight).T, atol=1e-4)
+    np.testing.assert_allclose(jax.jacfwd(layer)(x[0, :1])[0, :, 0].T, layer.weight, atol=1e-5)
 
 
 def test_a_narrowing_map_still_acts_in_numpy():

@@ -15,9 +15,7 @@ data_app = typer.Typer(help="Describe, convert, combine and check datasets.", ri
 @data_app.command("info")
 def data_info(
     path: DatasetPath,
-    sheet: Annotated[
-        str | None, typer.Option("--sheet", "--out", metavar="FILE.png", help="Draw a contact sheet.")
-    ] = None,
+    sheet: Annotated[str | None, typer.Option("--sheet", metavar="FILE.png", help="Draw a contact sheet.")] = None,
     skip_bad: SkipBad = False,
     split: Split = None,
     episode_length: EpisodeLength = None,
@@ -33,7 +31,7 @@ def data_write(
     paths: Annotated[list[str], typer.Argument(metavar="DATASET", help="In any formats; several need the same keys.")],
     out: Annotated[str, typer.Option(metavar="DATASET", help="A new or empty folder.")],
     format: Annotated[
-        str, typer.Option("--format", "--to", metavar="oneiro|minari|lerobot|mp4", help="What to write.")
+        str, typer.Option("--format", metavar="oneiro|minari|lerobot|mp4", help="What to write.")
     ] = "oneiro",
     skip_bad: SkipBad = False,
     split: Split = None,

@@ -18,9 +18,7 @@ def dream(
     ] = None,
     episodes: Annotated[int, typer.Option(metavar="N", help="Episodes, one after another.")] = 4,
     context: Annotated[int, typer.Option(metavar="N", help="Observations that the model sees first.")] = 2,
-    horizon: Annotated[
-        int, typer.Option("--horizon", "--steps", metavar="N", help="The most steps that it then imagines.")
-    ] = 48,
+    horizon: Annotated[int, typer.Option("--horizon", metavar="N", help="The most steps that it then imagines.")] = 48,
     seed: Annotated[int, typer.Option(metavar="N", help="The first episode's seed.")] = 0,
     env: Env = None,
     data: Data = None,

@@ -14,7 +14,7 @@ from oneiro.core.episode import Episode
 from oneiro.core.errors import OneiroError, expanded, suggest, warn
 from oneiro.data.columns import Column, check_frame, is_image, pieces
 from oneiro.data.places import PathLike
-from oneiro.data.reading import DataError, Options, Reader, Summary, is_stray, listing, reading
+from oneiro.data.reading import About, DataError, Options, Reader, Summary, is_stray, listing, reading
 
 _FORMATS = ("own", "lerobot", "minari", "rlds", "dreamer", "simulusion", "d4rl", "streams", "videos", "images")
 """Modules of `formats` with `recognise(path, options) -> Reader | None`, the most particular layouts first."""
@@ -32,7 +32,10 @@ class Dataset(Sequence[Episode]):
     """Episodes that are read from their files when they are asked for. Get one from `open_dataset`."""
 
     def __init__(self, path: Path, reader: Reader) -> None:
-        self.path, self.about, self._reader = path, reader.about, reader
+        self.path: Path = path
+        self.about: About = reader.about
+        """What is known of all its episodes."""
+        self._reader = reader
         self._kept: Sequence[int] = range(len(reader))
         self.skipped: list[str] = []
         """Why each bad episode was left out."""

@@ -36,11 +36,11 @@ class Bundle:
         return self._files.manifest
 
     def agent(self, *, seed: int | None = None, threads: int = 1) -> Agent:
-        """Return the agent, with `reset` and `act` as a run's has. If it draws its actions, `seed` fixes them."""
+        """Return the runtime's own `Agent`, with `reset` and `act` as a run's has. `seed` fixes any draws."""
         return Agent(self._files, seed=seed, threads=threads)
 
     def world_model(self, *, seed: int | None = None, threads: int = 1) -> Model:
-        """Return the world model, with `start`, `observe`, `step` and `decode`."""
+        """Return the runtime's own `Model`, with `start`, `observe`, `step` and `decode`."""
         return Model(self._files, seed=seed, threads=threads)
 
     def evaluate(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import gymnasium
 import jax
 import numpy as np
 
@@ -41,9 +42,9 @@ class Model:
         self._mirror = Mirror(codec, model.spec.obs)
         self._random = np.random.default_rng(checked_seed(seed))
         self._state_form = _form(model.initial(1))
-        self.observation_space = self._mirror.observations.space
+        self.observation_space: gymnasium.Space = self._mirror.observations.space
         """The space of predicted observations."""
-        self.action_space = codec.actions.space
+        self.action_space: gymnasium.Space = codec.actions.space
 
     def start(self) -> Any:
         """Return the state at one of the real episode starts that are stored with the model, or at its prompt."""

@@ -59,18 +59,16 @@ class Linear(eqx.Module):
         return (_narrowing if narrows else jnp.matmul)(x, self.weight.astype(x.dtype)) + self.bias.astype(x.dtype)
 
 
-@jax.custom_vjp
+@jax.custom_jvp
 def _narrowing(x: Float[Array, "batch inputs"], weight: Float[Array, "inputs outputs"]) -> Array:
     """A product whose weight's gradient is made transposed, which on a CPU halves its time if there are few outputs."""
     return x @ weight
 
 
-def _narrowing_gradients(inputs: tuple[Array, Array], outer: Array) -> tuple[Array, Array]:
-    x, weight = inputs
-    return outer @ weight.T, jax.lax.optimization_barrier(outer.T @ x).T  # Without it, XLA undoes the transposition.
-
-
-_narrowing.defvjp(lambda x, weight: (x @ weight, (x, weight)), _narrowing_gradients)
+_narrowing.defjvps(
+    lambda tangent, _, x, weight: tangent @ weight,
+    lambda tangent, _, x, weight: x @ jax.lax.optimization_barrier(tangent.T).T,  # Or XLA undoes the transposition.
+)
 
 
 def linear_maps(shapes: list[tuple[int, int]], initialiser: Initialiser, key: Array) -> list[Linear]:

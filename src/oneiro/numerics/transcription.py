@@ -19,7 +19,6 @@ Flat = Callable[[Sequence[Any]], list[Any]]
 # Beyond either of these, XLA's fused loops win back the cost of the call.
 _MOST_OPERATIONS, _MOST_ARITHMETIC = 60, 250_000
 _DTYPES = ("bool", "uint8", "int32", "float32")
-_CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 
 _ELEMENTWISE = {
     "add": "np.add({0}, {1})",
@@ -112,7 +111,7 @@ def _translate(traced: Any, arguments: Sequence[_Value], constants: list[np.ndar
     values |= {var: constant(array, var.aval) for var, array in zip(jaxpr.constvars, traced.consts, strict=True)}
     for equation in jaxpr.eqns:
         inputs = [read(atom) for atom in equation.invars]
-        if inner := _CALLS.get(equation.primitive.name):
+        if inner := {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}.get(equation.primitive.name):
             outputs = _translate(equation.params[inner], inputs, constants)
         elif equation.primitive.multiple_results or str(equation.outvars[0].aval.dtype) not in _DTYPES:
             outputs = [_Value(None, (), (), varies=True)] * len(equation.outvars)

@@ -31,9 +31,9 @@ class ActionMap:
     """For each latent action, the real ones that were seen with it. Get one from `Run.action_map`."""
 
     def __init__(self, pairs: Pairs, latent_actions: int, seed: int | None = None) -> None:
-        self.actions = pairs.values
+        self.actions: list[Any] = pairs.values
         """The different real actions, as they were recorded."""
-        self.counts = np.zeros((latent_actions, len(self.actions)), int)
+        self.counts: np.ndarray = np.zeros((latent_actions, len(self.actions)), int)
         """How often each latent action, a row, came with each of those."""
         np.add.at(self.counts, (pairs.latent, pairs.real), 1)
         self._random = np.random.default_rng(checked_seed(seed))

@@ -31,7 +31,7 @@ class Model:
         return self._starts[self._random.integers(len(self._starts))][None].copy()
 
     def observe(
-        self, obs: Any, state: np.ndarray | None = None, action: Any = None, *, instruction: str = ""
+        self, obs: Any, state: np.ndarray | None = None, action: Any = None, *, instruction: str | None = None
     ) -> np.ndarray:
         """Return the state after taking `action` in `state` and then seeing `obs`. Without them, `obs` is a start."""
         obs = keyed(obs, self._observation_space)
@@ -61,7 +61,7 @@ class Model:
             elif name == "noise":
                 inputs[name] = self._random.random(shape, np.float32)
             elif name == "instruction":
-                inputs[name] = instruction_code(given[name], shape[1])
+                inputs[name] = instruction_code(given[name] or "", shape[1])
             elif (group := name.partition("/")[0]) in given:
                 inputs[name] = as_input(port, given[group])
             else:

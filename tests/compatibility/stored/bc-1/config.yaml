@@ -1,0 +1,70 @@
+description: ''
+seed: 0
+steps: 4
+minutes: null
+episodes: null
+start_from: null
+start_at: null
+env:
+  id: null
+  kwargs: {}
+  time_limit: null
+  task: null
+  action_repeat: 1
+  frame_stack: 1
+  pixels: false
+  resize: null
+  grey: false
+  images: auto
+  action_mask: true
+  batched: true
+  workers: 0
+  worker_timeout: 60.0
+data:
+  path: dataset-1
+  unlabelled: null
+  use: train
+  keys: null
+  validation: 0.0
+  skip_bad: false
+  split: null
+  episode_length: null
+  fps: null
+algo:
+  name: bc
+  frozen_encoder: null
+  lanes: 8
+  inputs: null
+  network: null
+  hidden: [4]
+  activation: relu
+  chunk: 1
+  replan: null
+  instruction: ''
+  batch_size: 4
+  learning_rate:
+    start: 0.001
+    end: 1e-05
+    shape: cosine
+    warmup: 0.0
+  max_grad_norm: 10.0
+trainer:
+  precision: float32
+  accumulate: 1
+  devices: 1
+  replay_gigabytes: null
+  horizon: null
+  log_every: 20
+  eval_every: null
+  eval_episodes: 2
+  stop_on_goal: false
+  patience: null
+  checkpoint_minutes: 1.0
+  checkpoint_every: null
+  keep: 3
+  tensorboard: false
+  wandb: null
+  log_timeout: 60.0
+  video_every: null
+  video_length: 500
+goal: null
