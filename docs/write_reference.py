@@ -15,7 +15,7 @@ import oneiro.checks
 from oneiro.agents.planning import Planning
 from oneiro.cli.app import app
 from oneiro.core import interfaces, settings
-from oneiro.core.archive import ArchivePlan, Cells, Explorer
+from oneiro.core.archive import ArchivePlan, Cells, Explorer, Place
 from oneiro.core.registry import ALGORITHMS
 from oneiro.core.replay import Replay, ReplayPlan, Transitions, Windows
 from oneiro.core.spec import Field, ModelSpec, Spec
@@ -124,10 +124,9 @@ def api_page() -> str:
         "Interfaces": [Step, *(x for x in vars(interfaces).values() if inspect.isclass(x) and is_from(x, interfaces))],
         "Spaces": [Field, Spec, ModelSpec],
         "The replay": [ReplayPlan, Replay, Windows, Transitions],
-        "The archive": [ArchivePlan, Explorer],
+        "The archive": [ArchivePlan, Explorer, Place],
     }
     homes = {
-        "What they return": "no public module, and need no import",
         "Checks": "`oneiro.checks`",
         "Interfaces": "`oneiro.core.interfaces`, and `Step` in `oneiro.core.step`",
         "Spaces": "`oneiro.core.spec`",
@@ -136,7 +135,9 @@ def api_page() -> str:
     }
     parts = [API]
     for title, items in groups.items():
-        parts += [f"## {title}\n\nThese are in {homes.get(title, '`oneiro`')}.\n", *map(api_entry, items)]
+        where = f"These are in {homes.get(title, '`oneiro`')}."
+        where = "Calls return these, and you need not import them." if title == "What they return" else where
+        parts += [f"## {title}\n\n{where}\n", *map(api_entry, items)]
     return "\n".join(parts)
 
 
@@ -202,6 +203,8 @@ def member_rows(node: ast.ClassDef) -> Iterator[str]:
             spelling = f"{name}: {result}" if is_property else f"{name}({', '.join(parameters(member))}) -> {result}"
         else:
             continue
+        if f"{node.name}.{name}" in ("Place.trail", "Place.row", "Place.snapshot", "Place.size"):
+            continue  # They are the archive's own.
         if not name.startswith("_") or name in ("__call__", "__getitem__", "__len__"):
             cells = ("`" + spelling.replace("'", '"') + "`", " ".join(about.split()))
             yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"

@@ -83,6 +83,16 @@ def test_a_run_goes_on_from_its_checkpoint(folder):
     assert before.replay is None or after.replay.written > before.replay.written > 0
 
 
+@each("bc")
+def test_a_run_on_recordings_is_shown_and_goes_on(command, folder):  # noqa: F811
+    run = oneiro.load(copy(folder))
+    copy(run.config["data"]["path"])
+    assert f"finished at step {run.steps}" in command(f"show {folder}").out
+    before = run.steps
+    with pytest.warns(UserWarning, match="stays at its end"):
+        assert oneiro.resume(run, steps=before + 1, quiet=True).steps > before
+
+
 @each("dataset")
 def test_a_dataset_repeats_from_its_seeds_and_takes_more_episodes(command, folder):  # noqa: F811
     assert command(f"data verify {copy(folder)} --reexecute").status == 0
@@ -101,6 +111,13 @@ def test_a_bundles_own_example_runs(folder):
     ran = subprocess.run([sys.executable, copy(folder) / "example.py"], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert np.isfinite(float(ran.stdout.removeprefix("return")))
+
+
+@each("bundle-model")
+def test_a_models_own_example_imagines(folder):
+    ran = subprocess.run([sys.executable, copy(folder) / "example.py"], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert [line.split()[0] for line in ran.stdout.splitlines()[:4]] == ["reward"] * 3 + ["observation"]
 
 
 @each("sweep")
