@@ -25,6 +25,7 @@ _WITHOUT_GRADIENTS = {"jerk"}
 # With more codes, Genie revives several at once onto equal patches, and rounding chooses between them.
 _CHANGES = {"go-explore": {"robustify": 0.7}, "genie": {"codes": 2}}
 _STEPS = {"dreamer-v3": 1500, "ppo": 1000}
+_NOT_SHARED = {"jit_act", "jit_evolve_for_real"}  # Acting on the host, and the update of CMA-ES.
 _BY_DEFAULT = {("ppo", "compiled"), ("bc", "data")}
 
 
@@ -58,7 +59,7 @@ def test_two_devices_each_do_half_of_the_work_for_the_same_updates(name, source,
     shared, of_each = train_and_count(name, source, tmp_path, devices=2, accumulate=2)
     heaviest = max(of_one.values())[0]
     for program, (work, _) in of_one.items():
-        if work > heaviest / 10:
+        if work > heaviest / 10 and program not in _NOT_SHARED:
             assert of_each[program][1] == 2
             assert 0.4 * work < of_each[program][0] < 0.6 * work, program
     assert_alike(shared, whole)

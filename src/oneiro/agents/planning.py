@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -107,6 +107,7 @@ class Round(NamedTuple):
 class Planner(eqx.Module):
     """A `Policy`. Its details hold `plan/KEY`, the actions that it means to take, and the `plan_rewards` it expects."""
 
+    loops_over_lanes: ClassVar[bool] = True
     model: Any
     settings: Planning = eqx.field(static=True)
     greedy: bool = eqx.field(static=True)

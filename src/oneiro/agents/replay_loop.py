@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from oneiro.agents.sequences import Wander, allowed
+from oneiro.core.abilities import loops_over_lanes
 from oneiro.core.interfaces import Metrics, Policy, PyTree, Setup, Source, Stage
 from oneiro.core.replay import ReplayPlan
 from oneiro.core.settings import Count, Fraction, Positive, Whole
@@ -27,6 +28,10 @@ class Jittered(eqx.Module):
     policy: Policy
     fields: tuple[Field, ...] = eqx.field(static=True)
     amount: float = eqx.field(static=True)
+
+    @property
+    def loops_over_lanes(self) -> bool:
+        return loops_over_lanes(self.policy)
 
     def initial(self, lanes: int) -> PyTree:
         return self.policy.initial(lanes)

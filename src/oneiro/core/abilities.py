@@ -83,5 +83,10 @@ def activation_bytes(algorithm: Any, setup: Setup) -> int:
     return algorithm.activation_bytes(setup) if hasattr(algorithm, "activation_bytes") else 0
 
 
+def loops_over_lanes(policy: object) -> bool:
+    """XLA would repeat such a loop on every device, so each is handed its own lanes."""
+    return getattr(policy, "loops_over_lanes", False)
+
+
 def decodes(model: object) -> bool:
     return hasattr(model, "decode")

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from oneiro.core.abilities import loops_over_lanes
 from oneiro.core.interfaces import Metrics, Policy, PyTree, Setup, Source, State
 from oneiro.core.replay import Replay
 from oneiro.core.step import Array, Step, is_report, without_reports
@@ -16,7 +17,7 @@ from oneiro.envs.acting import draw_noise
 from oneiro.envs.compiled import CompiledEnv, Position
 from oneiro.envs.compiled_faults import first_fault
 from oneiro.envs.tasks.referee import FAILURE, SUCCESS, TIMEOUT
-from oneiro.numerics.sharding import replicate, spread
+from oneiro.numerics.sharding import in_shares, replicate, spread
 
 Work = Callable[[Any, Source], tuple[Any, Any]]
 Acted = tuple[PyTree, Step, PyTree]
@@ -76,10 +77,11 @@ class TracedSource:
 
     def act(self, policy: Policy, carry: PyTree, length: int) -> Acted:
         def once(loop: tuple[PyTree, Position], noise: PyTree) -> tuple[tuple[PyTree, Position], PyTree]:
-            carry, action, _ = policy(loop[0], loop[1].step, noise)
+            carry, action = in_shares(lambda share: policy(*share)[:2], (loop[0], loop[1].step, noise), mesh)
             position = spread(self._env.step(loop[1], action), self.setup.mesh)
             return (carry, position), (position.step, carry)
 
+        mesh = self.setup.mesh if loops_over_lanes(policy) else None
         start, tally, fault, replay = self.cursor
         noise = draw_noise(policy, start.step.extras["seed"], start.step.extras["elapsed"], length)
         (carry, position), (rows, carries) = lax.scan(once, (carry, start), noise, length)
