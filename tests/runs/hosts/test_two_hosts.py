@@ -69,9 +69,10 @@ def test_two_processes_train_the_model_that_one_does_and_one_can_use_it(start_ho
     ("name", "words"),
     [
         ("ppo", ("env=CartPole-v1", "steps=3000", "algo.memory=gru", "algo.epochs=2")),
-        # Once rounding tips one prioritised draw, two runs drift apart, so this has one round of updates.
+        # Once rounding tips one prioritised draw, two runs drift apart, so this has one round of updates and the next
+        # draws uniformly.
         ("dqn", ("env=compiled:CartPole-v1", "steps=1900", "trainer.devices=2")),
-        ("dqn", ("env=CartPole-v1", "steps=3000")),
+        ("dqn", ("env=CartPole-v1", "steps=3000", "algo.prioritised=false")),
         (
             "dreamer-v3",
             ("env=compiled:CartPole-v1", "steps=1800", "trainer.replay_gigabytes=1e-2", "algo.capacity=1e5"),
