@@ -33,6 +33,7 @@ class Scene(NamedTuple):
     recipe: tuple[str, ...]
     mode: str | None = None
     keys: tuple[str, str] = ("ArrowLeft", "ArrowRight")
+    plots: bool = True
     recorded: bool = False
     """Whether it trains on recordings of catch."""
 
@@ -43,7 +44,7 @@ SCENES = {
     "catch": Scene("Catch, in the dream", ("catch-dreamer", "steps=1000"), "Dream"),
     "iris": Scene("Catch, in IRIS's dream", ("iris", "env=compiled:Catch-v0", "steps=1100"), "Dream"),
     "diamond": Scene("Catch, in DIAMOND's dream", ("diamond", "env=compiled:Catch-v0", "steps=1100"), "Dream"),
-    "genie": Scene("Catch, in Genie's dream", ("genie", "steps=30"), "Dream", ("1", "2"), recorded=True),
+    "genie": Scene("Catch, in Genie's dream", ("genie", "steps=30"), "Dream", ("1", "2"), plots=False, recorded=True),
     "dreamer-4": Scene("Catch, in Dreamer 4's dream", ("dreamer-4", "steps=40"), "Dream", recorded=True),
 }
 
@@ -104,7 +105,8 @@ def playing(browser: Browser, address: str, name: str) -> Iterator[Page]:
         page.get_by_label("Speed").select_option("60")
         if mode := SCENES[name].mode:
             page.get_by_role("button", name=mode, exact=True).click()
-        page.wait_for_selector(".trace", state="attached")
+        if SCENES[name].plots:
+            page.wait_for_selector(".trace", state="attached")
         page.wait_for_timeout(1000 * SETTLING_SECONDS)
         yield page
 
