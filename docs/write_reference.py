@@ -126,18 +126,17 @@ def api_page() -> str:
         "The replay": [ReplayPlan, Replay, Windows, Transitions],
         "The archive": [ArchivePlan, Explorer, Place],
     }
-    homes = {
-        "Checks": "`oneiro.checks`",
-        "Interfaces": "`oneiro.core.interfaces`, and `Step` in `oneiro.core.step`",
-        "Spaces": "`oneiro.core.spec`",
-        "The replay": "`oneiro.core.replay`",
-        "The archive": "`oneiro.core.archive`",
+    leads = {
+        "What they return": "Calls return these, and you need not import them.",
+        "Checks": "These are in `oneiro.checks`.",
+        "Interfaces": "These are in `oneiro.core.interfaces`, and `Step` in `oneiro.core.step`.",
+        "Spaces": "These are in `oneiro.core.spec`.",
+        "The replay": "These are in `oneiro.core.replay`.",
+        "The archive": "These are in `oneiro.core.archive`.",
     }
     parts = [API]
     for title, items in groups.items():
-        where = f"These are in {homes.get(title, '`oneiro`')}."
-        where = "Calls return these, and you need not import them." if title == "What they return" else where
-        parts += [f"## {title}\n\n{where}\n", *map(api_entry, items)]
+        parts += [f"## {title}\n\n{leads.get(title, 'These are in `oneiro`.')}\n", *map(api_entry, items)]
     return "\n".join(parts)
 
 
@@ -172,8 +171,7 @@ def stub(node: ast.FunctionDef) -> str:
 
 def parameters(node: ast.FunctionDef) -> list[str]:
     def written(argument: ast.arg, default: ast.expr | None = None) -> str:
-        is_quoted = isinstance(argument.annotation, ast.Constant)
-        text = f"{argument.arg}: {argument.annotation.value}" if is_quoted else ast.unparse(argument)
+        text = f"{argument.arg}: {annotation(argument.annotation)}" if argument.annotation else argument.arg
         return (text + (f" = {ast.unparse(default)}" if default else "")).replace("'", '"')
 
     given = node.args
