@@ -59,9 +59,9 @@ def test_two_devices_each_do_half_of_the_work_for_the_same_updates(name, source,
     shared, of_each = train_and_count(name, source, tmp_path, devices=2, accumulate=2)
     heaviest = max(of_one.values())[0]
     for program, (work, _) in of_one.items():
-        if work > heaviest / 10 and program not in _NOT_SHARED:
+        if work > heaviest / 10:
             assert of_each[program][1] == 2
-            assert 0.4 * work < of_each[program][0] < 0.6 * work, program
+            assert program in _NOT_SHARED or 0.4 * work < of_each[program][0] < 0.6 * work, program
     assert_alike(shared, whole)
 
 
